@@ -1,0 +1,1 @@
+"""The front doors: HTTP API, issue bot, command line and process supervision."""

@@ -1,0 +1,1 @@
+"""Everything that runs inside the confined process. It observes, and never words a diagnosis."""

@@ -1,0 +1,254 @@
+"""What users send and what they get back. Fields may be added here, never removed or renamed."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+SCHEMA_VERSION = 1
+MAX_CODE_BYTES = 512 * 1024
+MAX_TEXT_BYTES = 4 * 1024 * 1024
+
+Framework = Literal["paddle", "mindspore", "torch"]
+Device = Literal["cpu", "gpu", "ascend", "xpu", "mps"]
+Mode = Literal["eager", "graph"]
+Language = Literal["en", "zh"]
+Runtime = Literal["auto", "builtin", "real"]
+# JSON has no NaN or Inf, so those travel as strings.
+Number = float | Literal["nan", "inf", "-inf"]
+
+_SPELLINGS = {
+    "pytorch": "torch",
+    "paddlepaddle": "paddle",
+    "cuda": "gpu",
+    "npu": "ascend",
+    "pynative": "eager",
+    "dygraph": "eager",
+    "dynamic": "eager",
+    "static": "graph",
+}
+
+
+def _usual_spelling(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    return _SPELLINGS.get(word, word) or None
+
+
+def _at_most(limit: int) -> AfterValidator:
+    def check(value: str) -> str:
+        try:
+            size = len(value.encode())
+        except UnicodeEncodeError as error:
+            raise ValueError(f"has an unpaired surrogate at character {error.start}") from None
+        if size > limit:
+            raise ValueError(f"is {size} bytes of UTF-8; the limit is {limit}")
+        return value
+
+    return AfterValidator(check)
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    FAULTY = "faulty"
+    ENVIRONMENT = "environment"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Environment(BaseModel):
+    """Where the user runs the code. Whatever is left out is inferred, and stays null if it cannot be."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    framework: Annotated[Framework | None, BeforeValidator(_usual_spelling)] = None
+    version: str | None = Field(None, max_length=64, pattern=r"^[vV]?[0-9][0-9A-Za-z.+_-]*$", examples=["2.6.2"])
+    device: Annotated[Device | None, BeforeValidator(_usual_spelling)] = None
+    mode: Annotated[Mode | None, BeforeValidator(_usual_spelling)] = None
+
+
+class JobRequest(BaseModel):
+    """A program (`code`), a whole issue, thread or doc page (`text`), or an error log alone (`log`)."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    code: Annotated[str, _at_most(MAX_CODE_BYTES)] | None = None
+    text: Annotated[str, _at_most(MAX_TEXT_BYTES)] | None = None
+    log: Annotated[str, _at_most(MAX_TEXT_BYTES)] | None = None
+    filename: str | None = Field(None, max_length=255, description="Its suffix tells a doc page or notebook apart.")
+    language: Language | None = Field(None, description="Of the report. By default, that of `text`, else English.")
+    runtime: Runtime = "auto"
+    fix: bool = Field(False, description="Search for a repair, and return it only if it checks clean.")
+    compare: bool = Field(False, description="Also run on every installed version of the real framework.")
+    environment: Environment = Environment()
+
+    @model_validator(mode="after")
+    def _has_one_subject(self) -> Self:
+        if not any(part and part.strip() for part in (self.code, self.text, self.log)):
+            raise ValueError("send a program in `code`, an issue in `text` or an error in `log`; all are empty")
+        if self.code and self.text:
+            raise ValueError("send `code` or `text`, not both; an error message that goes with code belongs in `log`")
+        return self
+
+
+class RanOn(BaseModel):
+    runtime: Literal["builtin", "real"]
+    profile: str | None = Field(description="The framework version imitated or run, such as `paddle-2.6.2`.")
+    device: Literal["cpu", "gpu"]
+
+
+class Frame(BaseModel):
+    line: int
+    function: str
+    source: str = ""
+
+
+class ProgramError(BaseModel):
+    """The exception that ended the program, with only the user's own frames."""
+
+    type: str
+    message: str
+    line: int | None = None
+    frames: list[Frame] = []
+
+
+class Statistics(BaseModel):
+    """Over the finite elements; the others are counted."""
+
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    norm: float | None = None
+    zeros: int = 0
+    nan: int = 0
+    inf: int = 0
+
+
+class Gradient(BaseModel):
+    name: str
+    shape: list[int]
+    dtype: str
+    values: list[Number] = Field(description="Flat, in row-major order, and capped.")
+    truncated: bool = False
+    statistics: Statistics = Statistics()
+    line: int | None = None
+
+
+class GraphNode(BaseModel):
+    """One framework call, or its backward."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    id: str
+    op: str
+    line: int | None = None
+    pass_: Literal["forward", "backward"] = Field("forward", alias="pass")
+    kind: Literal["leaf", "op", "custom"] = "op"
+    name: str | None = Field(None, description="The user's variable for its result.")
+    shape: list[int] | None = None
+    dtype: str | None = None
+    saved: list[str] = Field([], description="What it keeps for backward.")
+    forward: str | None = Field(None, description="On a backward node: the id of the node it differentiates.")
+    faulty: bool = False
+
+
+class Graph(BaseModel):
+    nodes: list[GraphNode] = []
+    edges: list[tuple[str, str]] = []
+    cut_edges: list[tuple[str, str]] = Field([], description="Those of `edges` that carry a value but no gradient.")
+    truncated: bool = False
+
+
+class Check(BaseModel):
+    name: str
+    op: str | None = None
+    outcome: Literal["passed", "failed", "skipped"]
+    reason: str | None = None
+
+
+class RelatedLine(BaseModel):
+    line: int
+    note: str
+    source: str | None = None
+
+
+class Mismatch(BaseModel):
+    """The user's gradient beside the true one, for the same inputs. Large ones are cropped to a window."""
+
+    input: str
+    shape: list[int] = Field(description="Of the window; `actual` and `expected` are flat over it.")
+    full_shape: list[int]
+    offset: list[int] = Field(description="Index of the window's first element in the whole gradient.")
+    actual: list[Number]
+    expected: list[Number]
+
+
+class Diagnosis(BaseModel):
+    code: str
+    severity: Severity
+    line: int | None = Field(None, description="Counted from 1 in the user's own input, before any repair.")
+    column: int | None = Field(None, description="Counted from 1, in characters of `source`.")
+    end_column: int | None = None
+    source: str | None = Field(None, description="The text of that line.")
+    op: str | None = None
+    message: str = Field(description="What happened. Backticks mark code; all else is plain text.")
+    advice: str | None = Field(None, description="What to do about it.")
+    related: list[RelatedLine] = []
+    evidence: dict[str, JsonValue] = {}
+    mismatch: Mismatch | None = None
+    help: str | None = Field(None, description="Path, on this server, of the page that explains the code.")
+
+
+class Fix(BaseModel):
+    code: str = Field(description="The whole repaired program.")
+    diff: str
+    verified: bool
+    summary: str | None = None
+    confirmed_on: str | None = Field(None, description="The real framework that it also checked clean on.")
+
+
+class ComparedRun(BaseModel):
+    ran_on: RanOn
+    outcome: Literal["ok", "error", "crash", "limit", "not-emulated"]
+    verdict: Verdict
+    error: str | None = None
+    largest_difference: Number | None = Field(None, description="Of any gradient, against the reference run's.")
+
+
+class Comparison(BaseModel):
+    summary: str
+    runs: list[ComparedRun]
+
+
+class Report(BaseModel):
+    schema_version: int = SCHEMA_VERSION
+    verdict: Verdict
+    summary: str = Field("", description="The verdict in one sentence.")
+    relevant: bool = True
+    language: Language = "en"
+    environment: Environment = Environment()
+    ran_on: RanOn | None = Field(None, description="Null if there was no program to run.")
+    stdout: str = ""
+    stderr: str = ""
+    error: ProgramError | None = None
+    reproduced: bool | None = Field(None, description="Whether the run raised the error in the user's log.")
+    gradients: list[Gradient] = []
+    graph: Graph = Graph()
+    checks: list[Check] = []
+    diagnoses: list[Diagnosis] = []
+    fix: Fix | None = None
+    comparison: Comparison | None = None
+
+
+class Job(BaseModel):
+    id: str
+    status: Literal["queued", "running", "finished", "failed"]
+    request: JobRequest | None = None
+    report: Report | None = None
+    failure: str | None = Field(None, description="Why the service failed. A user's exception is a finished job.")

@@ -1,0 +1,31 @@
+"""What the pipeline asks of a confined run, and what comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+Limit = Literal["time", "memory", "output", "threads", "disk", "facts"]
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    stdout: str = ""
+    stderr: str = ""
+    # Untrusted: the job can write anything here. Lines that are not JSON objects have been dropped.
+    facts: list[dict[str, Any]] = field(default_factory=list)
+    exit_code: int | None = 0
+    # The signal that the job died of by itself, such as "SIGSEGV"; a job that we stopped has a `limit` instead.
+    signal: str | None = None
+    limit: Limit | None = None
+    # The size of the limit that was reached, as users should read it: "20 s", "2048 MiB".
+    limit_size: str | None = None
+
+
+class Runner(Protocol):
+    @property
+    def device(self) -> Literal["cpu", "gpu"]: ...
+
+    def real_runtimes(self) -> list[str]:
+        """The real frameworks on offer here, named like profiles: `torch-2.13.0`."""
+
+    def run(self, order: dict[str, Any], runtime: str | None = None) -> RunOutcome:
+        """Hand `order` to `opdoctor.sandbox.job.run` in a fresh confined process, on the engine or a real runtime."""
