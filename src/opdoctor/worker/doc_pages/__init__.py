@@ -1,0 +1,1 @@
+"""Checking documentation: its examples and its references to APIs."""

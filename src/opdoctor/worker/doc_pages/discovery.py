@@ -1,0 +1,21 @@
+"""Whether a file in a documentation folder holds anything for us to check."""
+
+import re
+from pathlib import PurePath
+
+MARKUP_SUFFIXES = {".md", ".markdown", ".mdx", ".rst"}
+
+_COPY_FROM = re.compile(r"^[ \t]*COPY-FROM[ \t]*:", re.MULTILINE | re.IGNORECASE)
+_PROMPT = re.compile(r"^[ \t]*>>> \S", re.MULTILINE)
+_PYTHON_BLOCK = re.compile(
+    r"^[ \t]*(?:\.\. (?:code-block|code|sourcecode)::|`{3,9}|~{3,9})[ \t]*(?:python3?|pycon|py)\b|^[ \t]*\.\. testcode::",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+def is_doc_page(filename: str, text: str) -> bool:
+    """True for markup with a Python example or a `COPY-FROM` directive, and for a module with docstring examples."""
+    suffix = PurePath(filename).suffix.lower()
+    if suffix not in MARKUP_SUFFIXES and suffix != ".py":
+        return False
+    return any(pattern.search(text) for pattern in (_COPY_FROM, _PROMPT, _PYTHON_BLOCK))

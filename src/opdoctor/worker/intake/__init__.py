@@ -1,0 +1,1 @@
+"""Reading what people paste: which parts are programs, logs and prose, and where it all ran."""
