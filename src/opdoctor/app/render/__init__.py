@@ -1,0 +1,1 @@
+"""Reports and graphs as text for people: the terminal, Markdown, and graph dumps."""
