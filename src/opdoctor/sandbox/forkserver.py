@@ -1,0 +1,124 @@
+"""A preloaded interpreter that forks one process per job, and reports how each ended.
+
+Children inherit its memory, so it never sees an order or a result: the supervisor talks to each child directly.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+
+from opdoctor.sandbox import forkserver_child
+from opdoctor.sandbox.confinement import kernel, paths, seccomp
+from opdoctor.sandbox.forkserver_protocol import PRELOAD, Channels, Settings
+
+_REQUEST_BYTES = 8192
+
+
+class _Server:
+    def __init__(self, requests: socket.socket, settings: Settings) -> None:
+        self._requests = requests
+        self._settings = settings
+        self._job: forkserver_child.Job | None = None
+        self._rules = self._survey()
+        self._poller = select.poll()
+        # Each living child appears twice: under its pidfd, and under its status socket.
+        self._children: dict[int, tuple[int, int, int]] = {}
+
+    def serve(self) -> None:
+        # A parent-death signal would fire when the supervisor's starting thread ends; a pidfd follows the process.
+        supervisor = kernel.call("pidfd_open", os.getppid(), 0)
+        for descriptor in (supervisor, self._requests.fileno()):
+            self._poller.register(descriptor, select.POLLIN)
+        try:
+            while True:
+                # One event per poll: handling it closes descriptors, whose numbers the next request reuses.
+                descriptor = self._poller.poll()[0][0]
+                if descriptor in self._children:
+                    self._reap(*self._children[descriptor])
+                elif descriptor == supervisor or not self._answer():
+                    return
+        finally:
+            for child in set(self._children.values()):
+                self._reap(*child)
+
+    def _survey(self) -> list[tuple[str, int]]:
+        settings = self._settings
+        return paths.shared_rules(settings.extra_paths, settings.private_paths, settings.policy.gpu)
+
+    def _answer(self) -> bool:
+        request, descriptors, _, _ = socket.recv_fds(self._requests, _REQUEST_BYTES, len(Channels._fields))
+        if request == PRELOAD:
+            self._preload()
+        elif request:
+            self._fork(os.fsdecode(request), Channels(*descriptors))
+        return bool(request)
+
+    def _preload(self) -> None:
+        # Imports make next to no garbage, and collecting during them only slows the start.
+        gc.disable()
+        job: forkserver_child.Job = importlib.import_module(self._settings.job_module)
+        job.preload(self._settings.runtime, "gpu" if self._settings.policy.gpu else "cpu")
+        self._job = job
+        self._rules = self._survey()
+        forkserver_child.flush_output()
+        # A collection in a child would otherwise write to, and so copy, every preloaded page.
+        gc.freeze()
+        gc.enable()
+
+    def _fork(self, scratch: str, channels: Channels) -> None:
+        server = os.getpid()
+        pid = os.fork()
+        if pid == 0:
+            forkserver_child.live(server, scratch, channels, self._settings, self._rules, self._job)
+        os.setpgid(pid, pid)
+        for descriptor in channels:
+            if descriptor != channels.status:
+                os.close(descriptor)
+        pidfd = kernel.call("pidfd_open", pid, 0)
+        for descriptor in (pidfd, channels.status):
+            self._children[descriptor] = (pid, pidfd, channels.status)
+            self._poller.register(descriptor, select.POLLIN)
+
+    def _reap(self, pid: int, pidfd: int, status_socket: int) -> None:
+        """The child has ended, or the supervisor has shut its status socket to ask for that."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+        _, status, usage = os.wait4(pid, 0)
+        # A child that forked again to shed a thread leaves us its own child.
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(-pid, 0)
+        ending = {"code": os.waitstatus_to_exitcode(status), "cpu_seconds": usage.ru_utime + usage.ru_stime}
+        with contextlib.suppress(ConnectionError):
+            os.write(status_socket, json.dumps(ending).encode())
+        for descriptor in (pidfd, status_socket):
+            self._poller.unregister(descriptor)
+            del self._children[descriptor]
+            os.close(descriptor)
+
+
+def main(request_descriptor: int, encoded_settings: str) -> None:
+    settings = Settings.decode(encoded_settings)
+    sys.argv[:] = [""]
+    sys.path[:0] = settings.extra_paths
+    os.set_inheritable(request_descriptor, False)
+    # When the machine runs out of memory, jobs go before the supervisor does.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("900")
+    try:
+        kernel.adopt_orphans()
+        seccomp.quota_filter(kernel.MACHINE)
+        seccomp.allow_list(kernel.MACHINE, settings.policy.gpu)
+        forkserver_child.prepare_streams()
+        _Server(socket.socket(fileno=request_descriptor), settings).serve()
+    except kernel.Unavailable as error:
+        sys.exit(str(error))
+    # Frameworks take seconds to tear down, and nothing here needs it.
+    os._exit(0)
