@@ -1,0 +1,5 @@
+import sys
+
+from opdoctor.app.cli import main
+
+sys.exit(main())

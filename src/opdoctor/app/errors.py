@@ -1,0 +1,10 @@
+"""The way a command ends with a sentence instead of a traceback."""
+
+# EX_CONFIG of sysexits.h: this machine cannot run jobs, so starting the worker again would not help.
+EXIT_CANNOT_RUN_JOBS = 78
+
+
+class CommandError(Exception):
+    def __init__(self, message: str, exit_code: int = 1) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code

@@ -1,0 +1,1 @@
+"""The processes that `opdoctor serve` starts, restarts and stops."""
