@@ -1,0 +1,114 @@
+"""Reading and writing by NumPy-style indices. Integers and slices give views; index tensors and masks give copies."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from opdoctor.sandbox.engine.arrays import Array, ArrayModule, to_device
+from opdoctor.sandbox.engine.errors import OutOfRange
+from opdoctor.sandbox.engine.ops.creation import cast
+from opdoctor.sandbox.engine.ops.shapes import viewed
+from opdoctor.sandbox.engine.primitive import primitive
+from opdoctor.sandbox.engine.tensor import Operand, Shape, Tensor
+
+Index = tuple[Any, ...]
+
+_BASIC = (int, slice, type(None), type(...))
+
+
+def normalised_index(index: Any) -> Index:
+    """A tuple of integers, slices, None, Ellipsis and private copies of index arrays."""
+    return tuple(map(_normalised_part, index if type(index) is tuple else (index,)))
+
+
+def _normalised_part(part: Any) -> Any:
+    if type(part) is int or part is None or part is ...:
+        return part
+    if type(part) is slice:
+        return slice(*[_bound(each) for each in (part.start, part.stop, part.step)])
+    if isinstance(part, np.integer):
+        return int(part)
+    if isinstance(part, (list, tuple, range)):
+        listed = np.array([each.item() if type(each) is Tensor else each for each in part])
+        array = to_device(listed if listed.size else listed.astype(np.int64))
+    elif isinstance(part, Tensor):
+        array = part.data.copy()
+    elif isinstance(part, bool) or hasattr(part, "dtype"):
+        array = to_device(part)
+    else:
+        raise OutOfRange(f"only integers, slices, None, ... and tensors are valid indices (got {type(part).__name__})")
+    if array.dtype.kind not in "biu":
+        raise OutOfRange("tensors used as indices must hold integers or bools")
+    return array
+
+
+def _bound(value: Any) -> int | None:
+    return None if value is None else operator.index(value.item() if type(value) is Tensor else value)
+
+
+def is_basic(index: Index) -> bool:
+    return all(type(part) in _BASIC for part in index)
+
+
+def _slice_array(xp: ArrayModule, x: Array, *, index: Index) -> Array:
+    # With a trailing Ellipsis NumPy gives a view even where no dimension is left.
+    return x[index if ... in index else (*index, ...)]
+
+
+def _put_array(xp: ArrayModule, x: Array, value: Any, *, index: Index, accumulate: bool) -> Array:
+    result = x.copy()
+    if accumulate:
+        xp.add.at(result, index, value)
+    else:
+        result[index] = value
+    return result
+
+
+def _scatter_array(xp: ArrayModule, values: Array, *, shape: Shape, index: Index, accumulate: bool) -> Array:
+    result = xp.zeros(shape, values.dtype)
+    if accumulate:
+        xp.add.at(result, index, values)
+    else:
+        result[index] = values
+    return result
+
+
+_slice = primitive(
+    "slice", _slice_array, moves_only=True, x=lambda g, x_shape, index: scatter_into_zeros(g, x_shape, index)
+)
+_take = primitive(
+    "take",
+    lambda xp, x, *, index, accumulate: xp.asarray(x[index], order="C"),
+    moves_only=True,
+    x=lambda g, x_shape, index, accumulate: scatter_into_zeros(g, x_shape, index, accumulate=accumulate),
+)
+_scatter = primitive("scatter_into_zeros", _scatter_array, values=lambda g, index: getitem(g, index))
+_put = primitive(
+    "put",
+    _put_array,
+    x=lambda g, index, accumulate: g if accumulate else put(g, index, 0),
+    value=lambda g, index: getitem(g, index),
+)
+
+
+def getitem(x: Tensor, index: Any, *, accumulate_gradient: bool = True) -> Tensor:
+    """Without `accumulate_gradient`, an element read several times gets only the last read's gradient."""
+    index = normalised_index(index)
+    if is_basic(index):
+        return viewed(_slice, x, index=index)
+    return _take(x, index=index, accumulate=accumulate_gradient)
+
+
+def scatter_into_zeros(values: Tensor, shape: Shape, index: Index, *, accumulate: bool = True) -> Tensor:
+    """The transpose of `getitem`."""
+    may_repeat = any(type(part) not in _BASIC and part.dtype.kind != "b" for part in index)
+    return _scatter(values, shape=shape, index=index, accumulate=accumulate and may_repeat)
+
+
+def put(x: Tensor, index: Any, value: Operand, *, accumulate: bool = False) -> Tensor:
+    """A copy of `x` with `value` at `index`. Of repeated indices the last wins, yet each gets a gradient."""
+    value = cast(value, x.dtype) if isinstance(value, Tensor) else value
+    return _put(x, value, index=normalised_index(index), accumulate=accumulate)
