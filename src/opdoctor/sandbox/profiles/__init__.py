@@ -1,0 +1,1 @@
+"""What each version of each framework has and does, as data."""

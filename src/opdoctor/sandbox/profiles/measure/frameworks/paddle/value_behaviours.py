@@ -1,0 +1,160 @@
+"""Paddle's ties, edges, rounding, types and tape rules."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, Callable
+
+import paddle
+
+from ...behaviours import attempt, behaviour, dtype_name, promotion_table, register
+from .eager import IS_FLUID, STARTS_EAGER, api, constant, fluid, grad, leaf, stored_gradient, total
+
+for operation in (operator.add, operator.mul, operator.truediv):
+    register(f"promotion_{operation.__name__}", promotion_table, lambda dtype: constant([1, 1], dtype), operation)
+
+
+def slope(function: Callable[[Any], Any], values: Any) -> Any:
+    x = leaf(values)
+    total(function(x)).backward()
+    return stored_gradient(x)
+
+
+def slopes_at_tie(function: Callable[[Any, Any], Any]) -> list[Any]:
+    left, right = leaf([1]), leaf([1])
+    function(left, right).backward()
+    return [stored_gradient(left)[0], stored_gradient(right)[0]]
+
+
+@behaviour
+def default_mode() -> str:
+    return "eager" if STARTS_EAGER else "graph"
+
+
+@behaviour
+def max_tie_gradient() -> Any:
+    return slope(api("max", "reduce_max"), [1, 1])
+
+
+@behaviour
+def min_tie_gradient() -> Any:
+    return slope(api("min", "reduce_min"), [1, 1])
+
+
+@behaviour
+def amax_tie_gradient() -> Any:
+    return slope(api("amax"), [1, 1])
+
+
+@behaviour
+def topk_tie_gradient() -> Any:
+    return slope(lambda x: api("topk")(x, 1)[0], [1, 1])
+
+
+@behaviour
+def max_pool_tie_gradient() -> Any:
+    return slope(lambda x: api("max_pool2d", "pool2d")(x, 2), [[[[1, 1], [1, 1]]]])[0][0]
+
+
+@behaviour
+def maximum_tie_gradient() -> Any:
+    return slopes_at_tie(api("maximum", "elementwise_max"))
+
+
+@behaviour
+def minimum_tie_gradient() -> Any:
+    return slopes_at_tie(api("minimum", "elementwise_min"))
+
+
+@behaviour
+def clip_edge_gradient() -> Any:
+    return slope(lambda x: api("clip")(x, 0.0, 1.0), [0, 1])
+
+
+@behaviour
+def hardtanh_edge_gradient() -> Any:
+    return slope(lambda x: api("hardtanh", "brelu")(x, -1.0, 1.0), [-1, 1])
+
+
+@behaviour
+def relu6_edge_gradient() -> Any:
+    return slope(api("relu6"), [0, 6])
+
+
+@behaviour
+def gradient_at_zero() -> Any:
+    names = ("abs", "elu", "floor", "leaky_relu", "norm", "relu", "round", "sign", "sqrt")
+    return {name: attempt(lambda name: slope(api(name), [0])[0], name) for name in names}
+
+
+@behaviour
+def prod_gradient_with_zero() -> Any:
+    return slope(api("prod", "reduce_prod"), [0, 2, 3])
+
+
+@behaviour
+def gather_duplicate_gradient() -> Any:
+    return slope(lambda x: api("gather")(x, constant([0, 0], "int64")), [1, 2])
+
+
+@behaviour
+def round_halves() -> Any:
+    return {str(half): api("round")(constant([half]))[0].numpy().item() for half in (-0.5, 0.5, 1.5, 2.5)}
+
+
+@behaviour
+def full_reduction_shape() -> Any:
+    return list(total(constant([1, 2])).shape)
+
+
+@behaviour
+def shape_type() -> str:
+    return type(constant([1]).shape).__name__
+
+
+@behaviour
+def python_scalar_dtypes() -> Any:
+    make = fluid.dygraph.to_variable if IS_FLUID else paddle.to_tensor
+    return {type(value).__name__: attempt(lambda value: dtype_name(make([value])), value) for value in (True, 1, 1.0)}
+
+
+@behaviour
+def mixed_matmul() -> str:
+    return dtype_name(api("matmul")(constant([[1]]), constant([[1]], "float64")))
+
+
+@behaviour
+def second_backward() -> Any:
+    x = leaf([1])
+    y = x * 2
+    y.backward()
+    y.backward()
+    return stored_gradient(x)
+
+
+@behaviour
+def unused_input_of_grad() -> Any:
+    return grad([leaf([1]) * 2], [leaf([1])])
+
+
+@behaviour
+def non_leaf_gradient() -> Any:
+    middle = leaf([1]) * 2
+    (middle * 3).backward()
+    return stored_gradient(middle)
+
+
+@behaviour
+def item_assignment_on_leaf() -> str:
+    leaf([1, 2])[0] = 3.0
+    return "accepted"
+
+
+@behaviour
+def saved_tensor_modified() -> Any:
+    x = leaf([1])
+    y = x * 2
+    z = y * y
+    y.add_(constant([1]))
+    z.backward()
+    return stored_gradient(x)
