@@ -51,7 +51,8 @@ class _Server:
 
     def _survey(self) -> list[tuple[str, int]]:
         settings = self._settings
-        return paths.shared_rules(settings.extra_paths, settings.private_paths, settings.policy.gpu)
+        readable = [*settings.extra_paths, *settings.readable_paths]
+        return paths.shared_rules(readable, settings.private_paths, settings.policy.gpu)
 
     def _answer(self) -> bool:
         request, descriptors, _, _ = socket.recv_fds(self._requests, _REQUEST_BYTES, len(Channels._fields))

@@ -19,7 +19,9 @@ class Settings(NamedTuple):
     runtime: str | None
     policy: Policy
     device_memory_bytes: int
+    # Further import roots, which jobs may read.
     extra_paths: list[str]
+    readable_paths: list[str]
     # Folders that jobs must not be able to read.
     private_paths: list[str]
 

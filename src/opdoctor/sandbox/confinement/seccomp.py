@@ -31,10 +31,12 @@ _FIRST_MODERN_CALL = 435
 # Filters are assembled once, before forking, with this in place of the process id.
 _OWN_PID = 0x7FEDCBA9
 
-_CLONE_THREAD = 0x00010000
+# CLONE_THREAD, and CLONE_FILES so that the limit on descriptors holds for all threads together.
+_PLAIN_THREAD = 0x00010400
 _CLONE_NAMESPACES = 0x7E020000
 O_CREAT, O_TMPFILE = 0o100, 0o20000000
 _O_ACCMODE, _O_TRUNC = 0o3, 0o1000
+_MAP_PRIVATE, _MAP_TYPE, _MAP_ANONYMOUS = 0x2, 0xF, 0x20
 
 _FCNTL_COMMANDS = {"DUPFD": 0, "GETFD": 1, "SETFD": 2, "GETFL": 3, "SETFL": 4, "DUPFD_CLOEXEC": 1030}
 _IOCTL_COMMANDS = {
@@ -72,7 +74,9 @@ def allow_list(machine: str, gpu: bool) -> bytes:
     always = list(syscalls.HARMLESS)
     when = {
         **{name: _harmless_open(flags) for name, flags in OPENING_CALLS.items()},
-        "clone": [Match(0, _CLONE_THREAD, _CLONE_THREAD | _CLONE_NAMESPACES)],
+        "clone": [Match(0, _PLAIN_THREAD, _PLAIN_THREAD | _CLONE_NAMESPACES)],
+        # One mapped page keeps a whole shared anonymous block alive, where no limit would count it.
+        "mmap": [Match(3, _MAP_PRIVATE, _MAP_TYPE), Match(3, 0, _MAP_ANONYMOUS)],
         "kill": [Match(0, _OWN_PID)],
         "tgkill": [Match(0, _OWN_PID)],
         "prlimit64": [Match(0, 0)],
@@ -84,7 +88,9 @@ def allow_list(machine: str, gpu: bool) -> bytes:
         "socketpair": [Match(1, _SOCK_STREAM, _SOCKET_TYPE)],
     }
     if gpu:
-        always.append("memfd_create")
+        # CUDA makes its pinned host memory from shared blocks.
+        del when["mmap"]
+        always += ["mmap", "memfd_create"]
         # NVIDIA's driver numbers its commands under the letter F, and its unified-memory module below 2048.
         when["ioctl"] += [Match(1, ord("F") << 8, 0xFF00), Match(1, 0, 0xF800)]
     return _assemble(machine, always, when, matched=ALLOW, otherwise=REFUSE)

@@ -49,7 +49,6 @@ HARMLESS: dict[str, tuple[int, int | None]] = {
     "rename": (82, None),
     "renameat": (264, 38),
     "renameat2": (316, 276),
-    "mmap": (9, 222),
     "munmap": (11, 215),
     "mprotect": (10, 226),
     "mremap": (25, 216),
@@ -134,6 +133,7 @@ HARMLESS: dict[str, tuple[int, int | None]] = {
 GUARDED: dict[str, tuple[int, int | None]] = {
     "open": (2, None),
     "openat": (257, 56),
+    "mmap": (9, 222),
     "clone": (56, 220),
     "kill": (62, 129),
     "tgkill": (234, 131),

@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 SCHEMA_VERSION = 1
-_NAME = re.compile(r"[a-z]+-[0-9][0-9a-z.]*")
+# The data directory may be one that holds other things. Only folders with this file in them are ever deleted.
+_MARKER = ".made-by-opdoctor"
+_NAME = re.compile(r"[a-z]+-[0-9]+(\.[0-9]+)*")
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,35 @@ class Registry:
         draft = self.folder / f".{runtime.name}.draft"
         draft.write_text(json.dumps(record, indent=2) + "\n")
         draft.replace(self.record_path(runtime.name))
+
+    def profiles(self) -> dict[str, Path]:
+        """The measured profiles, by runtime, as folders for `opdoctor.sandbox.profiles.store.load`."""
+        folders = {runtime.name: self.home(runtime.name) / "profile" for runtime in self.recorded()}
+        return {name: folder for name, folder in folders.items() if folder.is_dir()}
+
+    def abandoned_homes(self) -> list[Path]:
+        """Folders without a record: left by a killed command, unless one is at work now."""
+        homes = (marker.parent for marker in self.folder.glob(f"*/{_MARKER}"))
+        return [home for home in homes if not self.record_path(home.name).exists()]
+
+    def make_home(self, name: str) -> Path:
+        home = self.home(name)
+        home.mkdir()
+        (home / _MARKER).touch()
+        return home
+
+    def delete_home(self, home: Path) -> None:
+        if not (home / _MARKER).exists():
+            return
+        # The marker goes last, so that the next command finishes what an interrupted one began.
+        for folder in home.iterdir():
+            if folder.is_dir() and not folder.is_symlink():
+                shutil.rmtree(folder)
+        shutil.rmtree(home)
+
+    def home(self, name: str) -> Path:
+        """All that we keep for a runtime besides its record: `profile`, and `venv` unless it was adopted."""
+        return self.folder / name
 
     def record_path(self, name: str) -> Path:
         return self.folder / f"{name}.json"

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import select
 import socket
 from pathlib import Path
 
@@ -51,12 +50,6 @@ class ConfinedProcess:
         if "error" in greeting:
             raise ConfinementError(greeting["error"])
         self.pid = greeting["pid"]
-
-    def is_answering(self) -> bool:
-        """Whether `wait_until_confined` would return promptly."""
-        poller = select.poll()
-        poller.register(self._control, select.POLLIN)
-        return bool(poller.poll(0))
 
     def start(self, order: bytes) -> None:
         self.wait_until_confined()

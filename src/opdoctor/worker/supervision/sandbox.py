@@ -17,6 +17,7 @@ from opdoctor.worker.environments.registry import Registry
 from opdoctor.worker.runs import RunOutcome
 from opdoctor.worker.supervision.errors import ConfinementError, ProcessLostError, SandboxError, UnknownRuntimeError
 from opdoctor.worker.supervision.limits import MIB, Limits
+from opdoctor.worker.supervision.process import ConfinedProcess
 from opdoctor.worker.supervision.scratch import ScratchArea
 from opdoctor.worker.supervision.server import ForkServer
 from opdoctor.worker.supervision.watch import Watch
@@ -55,6 +56,7 @@ class Sandbox:
         self._device: Literal["cpu", "gpu"] = device
         self._card = _choose_card(card) if device == "gpu" else None
         self._data_dir = data_dir
+        self._registry = Registry(data_dir) if data_dir else None
         self._spare = spare
         self._extra_paths = [os.path.abspath(path) for path in extra_paths]
         self._job_module = job_module
@@ -107,13 +109,21 @@ class Sandbox:
 
     def wait_until_ready(self, runtime: str | None = None) -> None:
         """Block until a run would start at once. Raises `SandboxError` if the runtime cannot load."""
-        with self._using(runtime) as server, self._lock:
-            server.wait_until_ready()
+        with self._using(runtime) as server:
+            process = self._take(server)
+            with self._lock:
+                server.put_back(process)
 
     def real_runtimes(self) -> list[str]:
-        if self._data_dir is None:
-            return []
-        return [runtime.name for runtime in Registry(self._data_dir).usable()]
+        return [runtime.name for runtime in self._registry.usable()] if self._registry else []
+
+    def measured_profile(self, runtime: str) -> Path | None:
+        """The folder of the profile that was measured when `runtime` was added. Jobs on the engine may read it."""
+        folder = self._registry.profiles().get(runtime) if self._registry else None
+        with self._lock:
+            if folder and None in self._servers and str(folder) not in self._servers[None].settings.readable_paths:
+                self._stop(None)
+        return folder
 
     def run(self, order: dict[str, Any], runtime: str | None = None) -> RunOutcome:
         encoded = json.dumps(order).encode()
@@ -124,16 +134,23 @@ class Sandbox:
             return self._run_once(encoded, runtime)
 
     def _run_once(self, order: bytes, runtime: str | None) -> RunOutcome:
-        with self._using(runtime) as server:
+        with self._using(runtime) as server, contextlib.closing(self._take(server)) as process:
+            watch = Watch(process, self.limits)
+            process.start(order)
             with self._lock:
-                process = server.take()
-            with contextlib.closing(process):
-                watch = Watch(process, self.limits)
-                process.start(order)
-                with self._lock:
-                    if self._servers.get(runtime) is server:
-                        server.replenish()
-                return watch.until_it_ends()
+                server.replenish()
+            return watch.until_it_ends()
+
+    def _take(self, server: ForkServer) -> ConfinedProcess:
+        with self._lock:
+            process = server.take()
+        try:
+            # Outside the lock: a real framework takes seconds to load, and other runtimes need not wait for it.
+            server.wait_until_confined(process)
+        except BaseException:
+            process.close()
+            raise
+        return process
 
     @contextlib.contextmanager
     def _using(self, runtime: str | None) -> Iterator[ForkServer]:
@@ -169,7 +186,7 @@ class Sandbox:
     def _interpreter(self, runtime: str | None) -> Path:
         if runtime is None:
             return Path(sys.executable)
-        found = Registry(self._data_dir).find(runtime) if self._data_dir else None
+        found = self._registry.find(runtime) if self._registry else None
         if found is None:
             offered = ", ".join(self.real_runtimes()) or "none"
             raise UnknownRuntimeError(f"the real runtime {runtime} is not installed; installed: {offered}")
@@ -185,6 +202,7 @@ class Sandbox:
             policy=Policy(gpu, limits.cpu_seconds, limits.file_bytes, address_space),
             device_memory_bytes=limits.device_memory_bytes,
             extra_paths=self._extra_paths,
+            readable_paths=[str(folder) for folder in self._registry.profiles().values()] if self._registry else [],
             private_paths=[os.path.abspath(path) for path in (area.path, self._data_dir) if path],
         )
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -57,6 +56,8 @@ class ForkServer:
 
     def __init__(self, python: Path, settings: Settings, card: str | None, area: ScratchArea, spare: bool) -> None:
         self.python = python
+        self.settings = settings
+        self._loaded = self._closed = False
         self._area = area
         self._keeps_spare = spare
         self._home = area.new_folder()
@@ -87,45 +88,43 @@ class ForkServer:
             self._requests.send(PRELOAD)
         self._next: ConfinedProcess | None = self._request()
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
     def check_confinement(self) -> None:
         try:
-            self._wait_for(self._trial)
+            if not self._loaded:
+                self._wait_for(self._trial)
         except ProcessLostError as error:
             raise ConfinementError(str(error)) from error
-        finally:
-            self._trial.close()
-
-    def wait_until_ready(self) -> None:
-        self._next = self.take()
 
     def take(self) -> ConfinedProcess:
-        """A confined process that waits for its order. The caller closes it."""
+        """A process that is confined, or soon will be. The caller closes it, or puts it back unused."""
         process, self._next = self._next or self._request(), None
-        try:
-            self._wait_for(process)
-        except BaseException:
-            process.close()
-            raise
-        self._trial.close()
         return process
 
+    def wait_until_confined(self, process: ConfinedProcess) -> None:
+        """The one method that may be called while another thread uses this server."""
+        self._wait_for(process)
+        self._loaded = True
+
+    def put_back(self, process: ConfinedProcess) -> None:
+        if self._next is None and not self._closed:
+            self._next = process
+        else:
+            process.close()
+
     def replenish(self) -> None:
-        if self._keeps_spare and self._next is None:
+        self._trial.close()
+        if self._keeps_spare and self._next is None and not self._closed:
             self._next = self._request()
 
     def close(self) -> None:
+        self._closed = True
         self._trial.close()
-        waiting = self._next is not None and not self._next.is_answering()
         if self._next is not None:
             self._next.close()
         self._requests.close()
         # An idle server reaps its children and exits. One that is still importing is not worth waiting for.
-        if waiting or not self._exits_within(5):
-            self._process.send_signal(signal.SIGKILL)
+        if not (self._loaded and self._exits_within(5)):
+            self._process.kill()
             self._process.wait()
         remove_tree(self._home)
 
@@ -138,9 +137,13 @@ class ForkServer:
         except ProcessLostError as error:
             if not self._exits_within(1):
                 raise
-            words = self._log.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace").strip()
-            reason = words or f"exit status {self._process.returncode}"
+            reason = self._last_words() or f"exit status {self._process.returncode}"
             raise ProcessLostError(f"the fork server in {self.python} stopped: {reason}") from error
+
+    def _last_words(self) -> str:
+        with contextlib.suppress(FileNotFoundError):
+            return self._log.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace").strip()
+        return ""
 
     def _exits_within(self, seconds: float) -> bool:
         with contextlib.suppress(subprocess.TimeoutExpired):
