@@ -1,9 +1,12 @@
 """Every op of the engine, each written once and differentiable to any order. Dialects bind them as `ops.NAME`."""
 
 # ruff: noqa: F403
+from opdoctor.sandbox.engine.ops.activations import *
 from opdoctor.sandbox.engine.ops.arithmetic import *
 from opdoctor.sandbox.engine.ops.creation import *
+from opdoctor.sandbox.engine.ops.elementary import *
 from opdoctor.sandbox.engine.ops.indexing import *
+from opdoctor.sandbox.engine.ops.piecewise import *
 from opdoctor.sandbox.engine.ops.products import *
 from opdoctor.sandbox.engine.ops.reductions import *
 from opdoctor.sandbox.engine.ops.shapes import *

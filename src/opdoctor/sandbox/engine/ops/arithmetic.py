@@ -11,6 +11,12 @@ from opdoctor.sandbox.engine.ops.creation import as_tensor, cast, floated, full_
 from opdoctor.sandbox.engine.primitive import Primitive, primitive
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
 
+__all__ = [
+    "Binary", "Unary", "add", "clamp", "div", "equal", "greater", "greater_equal", "isfinite", "isinf", "isnan", "less",
+    "less_equal", "log", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mul", "neg",
+    "not_equal", "on_floats", "power", "promoting", "promoting_to_floats", "sub", "where",
+]  # fmt: skip
+
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
 

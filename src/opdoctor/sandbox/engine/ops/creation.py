@@ -13,6 +13,11 @@ from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Operand, Shape, Tensor
 
+__all__ = [
+    "arange", "as_tensor", "cast", "contiguous", "copy", "eye", "floated", "from_array", "full", "full_like",
+    "linspace", "ones", "promoted", "result_dtype", "scalar_dtype", "zeros",
+]  # fmt: skip
+
 # The walk casts every gradient back to its input's type, so these VJPs have nothing to do.
 _cast = primitive("cast", lambda xp, x, *, dtype: x.astype(dtype), moves_only=True, x=lambda g: g)
 _copy = primitive("copy", lambda xp, x, *, order: x.copy(order=order), moves_only=True, x=lambda g: g)

@@ -14,6 +14,8 @@ from opdoctor.sandbox.engine.ops.shapes import viewed
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.tensor import Operand, Shape, Tensor
 
+__all__ = ["Index", "getitem", "is_basic", "normalised_index", "put", "scatter_into_zeros"]
+
 Index = tuple[Any, ...]
 
 _BASIC = (int, slice, type(None), type(...))

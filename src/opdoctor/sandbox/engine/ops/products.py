@@ -10,6 +10,8 @@ from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
+__all__ = ["matmul"]
+
 # BLAS does about this many multiply-adds in the time that a simple op takes for one element.
 _MULTIPLY_ADDS_PER_UNIT = 16
 

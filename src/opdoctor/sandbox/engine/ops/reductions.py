@@ -14,6 +14,11 @@ from opdoctor.sandbox.engine.ops.shapes import axis_of, expand, reshape
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
+__all__ = [
+    "Axes", "Ties", "argmax", "argmin", "axes_of", "broadcasts_to", "mean", "reduce_all", "reduce_any", "reduce_max",
+    "reduce_min", "reduce_sum", "sum_to", "unreduced",
+]  # fmt: skip
+
 Axes = Optional[Union[int, Sequence[int]]]
 # What equal extremes each get of the gradient: an even share, or all of it.
 Ties = Literal["share", "each"]

@@ -16,6 +16,11 @@ from opdoctor.sandbox.engine.primitive import Primitive, VariadicPrimitive, prim
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Shape, Tensor, View
 
+__all__ = [
+    "alias", "axis_of", "concat", "expand", "flatten", "flip", "move_axis", "narrow", "permute", "reshape", "select",
+    "split", "squeeze", "stack", "swap_axes", "unbind", "unsqueeze", "viewed",
+]  # fmt: skip
+
 
 def axis_of(axis: int, ndim: int) -> int:
     """`axis` counted from the front. A tensor without dimensions accepts 0 and -1."""
