@@ -34,7 +34,7 @@ class _Server:
 
     def serve(self) -> None:
         # A parent-death signal would fire when the supervisor's starting thread ends; a pidfd follows the process.
-        supervisor = kernel.call("pidfd_open", os.getppid(), 0)
+        supervisor = kernel.open_process(os.getppid())
         for descriptor in (supervisor, self._requests.fileno()):
             self._poller.register(descriptor, select.POLLIN)
         try:
@@ -83,10 +83,14 @@ class _Server:
         for descriptor in channels:
             if descriptor != channels.status:
                 os.close(descriptor)
-        pidfd = kernel.call("pidfd_open", pid, 0)
+        pidfd = kernel.open_process(pid)
         for descriptor in (pidfd, channels.status):
             self._children[descriptor] = (pid, pidfd, channels.status)
             self._poller.register(descriptor, select.POLLIN)
+        if self._job is None:
+            # Let the trial of confinement give its answer before a preload can fail and take it along.
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+            self._reap(pid, pidfd, channels.status)
 
     def _reap(self, pid: int, pidfd: int, status_socket: int) -> None:
         """The child has ended, or the supervisor has shut its status socket to ask for that."""

@@ -61,8 +61,9 @@ def live(
             greeting = _confine(supervisor, scratch, settings, rules, job)
             supervisor.sendall(_encode(greeting).encode())
             supervisor.shutdown(socket.SHUT_WR)
-            order = b"".join(iter(lambda: supervisor.recv(1 << 16), b""))
-        if job is not None and order and "error" not in greeting:
+            can_work = job is not None and "error" not in greeting
+            order = b"".join(iter(lambda: supervisor.recv(1 << 16), b"")) if can_work else b""
+        if job is not None and order:
             code = _run(job, json.loads(order), channels.facts)
     except BaseException:
         traceback.print_exc()

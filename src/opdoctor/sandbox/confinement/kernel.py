@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import functools
 import os
 import signal
@@ -53,6 +54,16 @@ def die_with(parent: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def open_process(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends."""
+    try:
+        return call("pidfd_open", pid, 0)
+    except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.EPERM):
+            raise Unavailable("pidfd_open is not available: confinement needs Linux 5.13 or newer") from error
+        raise
 
 
 def adopt_orphans() -> None:

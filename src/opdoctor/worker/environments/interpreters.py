@@ -72,9 +72,9 @@ def build(release: Release, folder: Path, base: Interpreter | None, progress: Pr
         python = folder / "bin" / "python"
         progress(f"Installing {' '.join(requirements)}")
         options = ["--no-input", "--disable-pip-version-check", "--progress-bar=off", "--prefer-binary"]
-        command = [python, "-I", "-m", "pip", "install", *options, f"--only-binary={release.distribution}"]
+        arguments = ["install", *options, f"--only-binary={release.distribution}", *requirements]
         try:
-            run_showing_output("pip", [*command, *requirements], progress)
+            run_showing_output("pip", [python, "-I", "-m", "pip", *arguments], progress)
         except SetupError as error:
             refusal = str(error)
             if f"No matching distribution found for {requirements[0]}" not in refusal:

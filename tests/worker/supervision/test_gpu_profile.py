@@ -1,0 +1,42 @@
+import pytest
+
+from opdoctor.worker.supervision.errors import ConfinementError
+from tests.worker.supervision.support import SMALL, Target, bare_sandbox, has_card
+
+
+def test_the_chosen_card_starts_in_the_process_that_takes_the_job():
+    with bare_sandbox(job="cardless_job", device="gpu", card=3) as sandbox:
+        stdout = Target(sandbox).stdout("""
+            import os
+            from cardless_job import started
+            print(os.environ["CUDA_VISIBLE_DEVICES"], started["limit"])
+            print(started["pid"] == os.getpid() != started["preloaded_in"])
+        """)
+        memfds = Target(sandbox)("import os; [os.memfd_create('hidden') for _ in range(99)]")
+    assert stdout.split() == ["3", str(SMALL.device_memory_bytes), "True"]
+    assert memfds.limit == "disk"
+
+
+def test_a_card_that_does_not_start_is_reported_on_entering():
+    sandbox = bare_sandbox(job="cardless_job", device="gpu", card=9)
+    with pytest.raises(ConfinementError, match="no usable GPU: RuntimeError: cudaErrorNoDevice"), sandbox:
+        pass
+
+
+def test_a_broken_cupy_is_reported_on_entering(tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('libcuda.so.1 not found')")
+    sandbox = bare_sandbox(device="gpu", paths=[tmp_path])
+    with pytest.raises(ConfinementError, match=r"no usable GPU: ImportError: libcuda\.so\.1 not found"), sandbox:
+        pass
+
+
+def test_cpu_jobs_see_no_card(cpu):
+    assert cpu.stdout("import os; print(repr(os.environ['CUDA_VISIBLE_DEVICES']))") == "''\n"
+
+
+@pytest.mark.skipif(not has_card(), reason="needs an NVIDIA card and CuPy")
+def test_a_confined_job_computes_on_the_card():
+    with bare_sandbox(device="gpu") as sandbox:
+        assert (
+            Target(sandbox).stdout("import cupy; x = cupy.ones((8, 8)); print(float((x @ x + 1).sum()))") == "576.0\n"
+        )
