@@ -127,9 +127,9 @@ class Profile:
         return False
 
     def _may_differ_on(self, dotted: str) -> bool:
-        """A name is absent from an unmeasured series only if the measured versions on both sides of it lack it."""
+        """Any name may have come and gone in an unmeasured series, except one that is known to have come later."""
         if self._release[:2] == version_key(self.version)[:2]:
             return False
-        older = [other for other in self._shipped if version_key(other.version) < self._release]
         newer = [other for other in self._shipped if version_key(other.version) > self._release]
-        return not (older and newer and older[-1].has(dotted) is False and newer[0].has(dotted) is False)
+        having = [other for other in self._shipped if other.has(dotted) is not False]
+        return not (having and having[0] in newer[1:])

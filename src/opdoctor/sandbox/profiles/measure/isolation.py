@@ -9,7 +9,8 @@ import signal
 import tempfile
 import time
 import traceback
-from typing import IO, Any, Callable, Iterable, NamedTuple, NoReturn
+from collections.abc import Iterable
+from typing import IO, Any, Callable, NamedTuple, NoReturn
 
 CRASHES = "crashes"
 HANGS = "hangs"

@@ -8,9 +8,10 @@ import importlib
 import inspect
 import pkgutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterator
+from typing import Any
 
 from .isolation import isolated
 from .signatures import signature_of
@@ -99,7 +100,7 @@ def _tables(root: str, modules: dict[str, Any], classes: dict[str, list[Any]], s
             if target != dotted and dotted in members:
                 # `import a.b` and `a.b` give different objects, and a program may mean either.
                 members[dotted] |= members[target]
-            elif target != dotted and (_is_package(owner) or name.count(".") < 2):
+            elif target != dotted and (target in classes or _is_package(owner) or name.count(".") < 2):
                 links[dotted] = target
             signature = signature_of(value) if name in classes or _is_offered(name, owner, member, value) else None
             if signature is not None:

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterator
 from types import ModuleType
-from typing import Any, Callable, Iterator, NamedTuple, Tuple
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
 from .isolation import CRASHES, HANGS, isolated
 
 HIGHEST_ORDER = 3
-Shape = Tuple[int, ...]
-MATRIX: Shape = (3, 3)
-VECTOR: Shape = (3,)
-BATCH: Shape = (2, 3, 3)
-IMAGES: Shape = (2, 2, 4, 4)
-KERNELS: Shape = (2, 2, 3, 3)
-VOLUMES: Shape = (2, 2, 4, 4, 4)
+MATRIX = (3, 3)
+VECTOR = (3,)
+BATCH = (2, 3, 3)
+IMAGES = (2, 2, 4, 4)
+KERNELS = (2, 2, 3, 3)
+VOLUMES = (2, 2, 4, 4, 4)
 
 
 class Sample(NamedTuple):
     call: Callable[..., Any]
-    shapes: tuple[Shape, ...]
+    shapes: tuple[tuple[int, ...], ...]
 
     def arrays(self) -> list[Any]:
         """Values in (0, 1) with a heavy diagonal: inside the domain of nearly every op, and free of ties."""
@@ -34,12 +34,14 @@ class Sample(NamedTuple):
         return [array.astype("float32") for array in arrays]
 
 
-def sample(call: Callable[..., Any], *shapes: Shape) -> Sample:
+def sample(call: Callable[..., Any], *shapes: tuple[int, ...]) -> Sample:
     """Without shapes, each parameter of `call` gets a matrix."""
     return Sample(call, shapes or (MATRIX,) * call.__code__.co_argcount)
 
 
-def named(find: Callable[[str], Any], names: str, *shapes: Shape, then: tuple[Any, ...] = ()) -> dict[str, Sample]:
+def named(
+    find: Callable[[str], Any], names: str, *shapes: tuple[int, ...], then: tuple[Any, ...] = ()
+) -> dict[str, Sample]:
     """Samples for functions that are all called alike: on tensors of these shapes, then on fixed arguments."""
 
     def call(name: str, *tensors: Any) -> Any:
@@ -74,7 +76,8 @@ def climb_tape(
     """
     for order in range(1, HIGHEST_ORDER + 1):
         leaves = [leaf(array) for array in op.arrays()]
-        outputs = [op.call(*leaves)]
+        result = op.call(*leaves)
+        outputs = list(result) if isinstance(result, (tuple, list)) else [result]
         for step in range(1, order + 1):
             tracked = [output for output in outputs if output is not None and is_tracked(output)]
             if not tracked:

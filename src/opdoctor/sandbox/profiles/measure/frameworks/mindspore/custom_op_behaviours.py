@@ -1,5 +1,6 @@
 """The protocols of `Cell.bprop` and `ops.Custom`. A key that ends in `_in_graph_mode` is its namesake in that mode."""
 
+# mypy: allow-subclassing-any
 from __future__ import annotations
 
 import inspect
@@ -91,9 +92,9 @@ class Exp(nn.Cell):
         return (dout * out,)
 
 
-class StoppedExp(Exp):
+class StopsGradient(Exp):
     def bprop(self, x: Any, out: Any, dout: Any) -> Any:
-        return (dout * ops.stop_gradient(ops.exp(x)),)
+        return (dout * ops.stop_gradient(x * 3) * x,)
 
 
 class Derivative(nn.Cell):
@@ -135,7 +136,7 @@ IN_BOTH_MODES: dict[str, Any] = {
     "method_named_backward": lambda mode: gradient(mode, NamedBackward),
     "bprop_own_parameter_gradient": own_parameter_gradient,
     "second_order_through_out": lambda mode: second_gradient_at_zero(mode, Exp),
-    "second_order_with_stop_gradient": lambda mode: second_gradient_at_zero(mode, StoppedExp),
+    "second_order_with_stop_gradient": lambda mode: second_gradient_at_zero(mode, StopsGradient),
 }
 for key, probe in IN_BOTH_MODES.items():
     register(key, probe, "pynative")

@@ -1,8 +1,10 @@
 """One sample per MindSpore op, differentiated in PyNative mode."""
 
+# mypy: allow-subclassing-any
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator
+from collections.abc import Iterator
+from typing import Any, Callable
 
 import mindspore as ms
 import numpy as np
@@ -12,26 +14,30 @@ from ...orders import BATCH, HIGHEST_ORDER, IMAGES, KERNELS, MATRIX, VECTOR, Sam
 from .eager import gradients, start
 
 
+class SumOfSquares(nn.Cell):
+    """Products and sums have all three orders. A Cell, because 2.0 fails to nest gradients of `*args` functions."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.function = function
+
+    def construct(self, *tensors: Any) -> Any:
+        first, *others = [(result * result).sum() for result in self.function(*tensors)]
+        return sum(others, first)
+
+
 def climb(op: Sample) -> Iterator[dict[str, Any]]:
-    """Before each order, yields the row that holds if it fails. Products and sums, which wrap the op, have all three."""
+    """Before each order, yields the row that holds if it fails."""
     start()
     inputs = [ms.Tensor(array) for array in op.arrays()]
     op.call(*inputs).asnumpy()
-    loss = _sum_of_squares(lambda *tensors: [op.call(*tensors)])
+    loss = SumOfSquares(lambda *tensors: [op.call(*tensors)])
     for order in range(HIGHEST_ORDER):
         yield {"order": order, "fails": "later_pass"}
         for gradient in gradients(loss)(*inputs):
             gradient.asnumpy()
-        loss = _sum_of_squares(gradients(loss))
+        loss = SumOfSquares(gradients(loss))
     yield {"order": HIGHEST_ORDER}
-
-
-def _sum_of_squares(function: Callable[..., Any]) -> Callable[..., Any]:
-    def loss(*tensors: Any) -> Any:
-        first, *others = [(result * result).sum() for result in function(*tensors)]
-        return sum(others, first)
-
-    return loss
 
 
 def op(name: str) -> Any:

@@ -12,7 +12,8 @@ from .eager import constant, leaf
 
 def op(forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    return type("Op", (paddle.autograd.PyLayer,), methods).apply
+    layer: Any = type("Op", (paddle.autograd.PyLayer,), methods)
+    return layer.apply
 
 
 def doubling(backward: Callable[[Any], Any]) -> Any:

@@ -67,6 +67,12 @@ def pool(x: Any, kind: str) -> Any:
     return fluid.layers.pool2d(x, 2, kind, 2)
 
 
+def embed(weight: Any) -> Any:
+    layer = fluid.dygraph.Embedding([3, 3])
+    vars(layer)["weight"] = weight
+    return layer(indices(0, 2))
+
+
 def on_matrix(names: str, *arguments: Any) -> dict[str, Sample]:
     return named(op, names, MATRIX, then=arguments)
 
@@ -77,7 +83,7 @@ EVERY_VERSION = {
         "expm1 floor frac gelu hardshrink hardsigmoid hardswish hardtanh leaky_relu lgamma log log10 log1p log2 "
         "log_sigmoid log_softmax logcumsumexp logit logsumexp mish reciprocal relu relu6 round rsqrt selu sigmoid sign "
         "silu sin sinh softmax softplus softshrink softsign sqrt square stanh swish t tan tanh tanhshrink "
-        "thresholded_relu trace tril triu trunc unbind unstack"
+        "thresholded_relu trace tril triu trunc unbind"
     ),
     **on_matrix("sum mean max min prod amax amin cumprod flip roll var std median kthvalue flatten", 1),
     **on_matrix("pow scale topk repeat_interleave", 2),
@@ -99,10 +105,10 @@ EVERY_VERSION = {
     **named(op, "mv", MATRIX, VECTOR),
     **named(op, "squeeze", (1, 3), then=([0],)),
     **named(op, "pixel_shuffle", (1, 4, 2, 2), then=(2,)),
-    **named(op, "unfold", IMAGES, then=([2, 2],)),
     **named(op, "local_response_norm", IMAGES, then=(3,)),
     **named(op, "affine_grid", (2, 2, 3), then=(list(IMAGES),)),
     **named(op, "grid_sample", IMAGES, (2, 4, 4, 2)),
+    "unstack": sample(lambda x: op("unstack")(x)),
     "acosh": sample(lambda x: op("acosh")(x + 1)),
     "add": sample(lambda x, y: x + y),
     "subtract": sample(lambda x, y: x - y),
@@ -132,6 +138,9 @@ EVERY_VERSION = {
 FLUID_ONLY = {
     **on_matrix("expand", [2, 1]),
     **named(op, "mul", MATRIX, MATRIX),
+    "flip": sample(lambda x: fluid.layers.reverse(x, 0)),
+    "unfold": sample(lambda x: fluid.layers.unfold(x, [2, 2]), IMAGES),
+    "embedding": sample(embed),
     "sort": sample(lambda x: fluid.layers.argsort(x)[0]),
     "normalize": sample(lambda x: fluid.layers.l2_normalize(x, 1)),
     "linear": sample(lambda x: fluid.dygraph.Linear(3, 3)(x)),
@@ -157,7 +166,7 @@ AFTER_FLUID = {
     **on_matrix("tile", [2, 1]),
     **on_matrix("moveaxis", 0, 1),
     **on_matrix("norm", 2, 1),
-    **named(linalg, "inv det slogdet cholesky svd qr eigh pinv", MATRIX),
+    **named(linalg, "inv det slogdet cholesky svd eigh pinv", MATRIX),
     **named(linalg, "solve triangular_solve", MATRIX, MATRIX),
     **named(op, "linear", MATRIX, MATRIX, VECTOR),
     **named(op, "conv1d conv1d_transpose", (2, 2, 4), (2, 2, 3)),
@@ -168,6 +177,8 @@ AFTER_FLUID = {
     **named(op, "prelu", MATRIX, (1,)),
     **named(op, "glu", IMAGES),
     "frobenius_norm": sample(lambda x: paddle.linalg.norm(x, "fro", [0, 1])),
+    "qr": sample(lambda x: paddle.linalg.qr(x)),
+    "unfold": sample(lambda x: paddle.nn.functional.unfold(x, 2), IMAGES),
     "einsum": sample(lambda x, y: paddle.einsum("ij,jk->ik", x, y)),
     "where": sample(lambda x, y: paddle.where(x > 0.5, x, y)),
     "masked_select": sample(lambda x: paddle.masked_select(x, x > 0.5)),

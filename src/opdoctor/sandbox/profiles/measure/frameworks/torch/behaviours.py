@@ -28,7 +28,7 @@ def op(forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
 
 
 def doubling(backward: Callable[[Any], Any]) -> Any:
-    return op(lambda ctx, x, *others, **keywords: x * 2, lambda ctx, dy: backward(dy))
+    return op(lambda ctx, x, scale=None: x * 2, lambda ctx, dy: backward(dy))
 
 
 @behaviour

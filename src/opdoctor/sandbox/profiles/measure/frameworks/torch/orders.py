@@ -59,7 +59,8 @@ SAMPLES = {
     **named(
         op,
         "add atan2 binary_cross_entropy binary_cross_entropy_with_logits cdist cosine_similarity divide huber_loss "
-        "kl_div kron l1_loss linear matmul maximum minimum mm mse_loss multiply remainder smooth_l1_loss solve subtract",
+        "kl_div kron l1_loss linear matmul maximum minimum mm mse_loss multiply remainder smooth_l1_loss "
+        "subtract",
         MATRIX,
         MATRIX,
     ),
@@ -78,6 +79,7 @@ SAMPLES = {
     **named(op, "scaled_dot_product_attention", IMAGES, IMAGES, IMAGES),
     "interpolate_bilinear": sample(lambda x: functional.interpolate(x, 8, mode="bilinear"), IMAGES),
     "batch_norm": sample(lambda x: torch.nn.BatchNorm2d(2)(x), IMAGES),
+    "solve": sample(lambda x, y: torch.linalg.solve(x, y)),
     "cat": sample(lambda x, y: torch.cat([x, y])),
     "stack": sample(lambda x, y: torch.stack([x, y])),
     "einsum": sample(lambda x, y: torch.einsum("ij,jk->ik", x, y)),
