@@ -1,0 +1,31 @@
+"""`opdoctor bot`: answers what the webhooks have queued. `opdoctor serve` starts one by itself."""
+
+import argparse
+from dataclasses import replace
+
+from opdoctor.app.bot.consumer import consume
+from opdoctor.app.bot.responder import Responder
+from opdoctor.app.bot.settings import BotSettings
+from opdoctor.app.errors import CommandError
+from opdoctor.app.logs import configure_logging
+from opdoctor.app.settings import PREFIX, Settings
+from opdoctor.worker.queue.store import JobStore
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--redis-url", metavar="URL", help="the Redis that the API uses")
+    parser.epilog = f"Tokens and secrets are read from {PREFIX}GITHUB_* and {PREFIX}GITEE_*; docs/bot.md lists them."
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = Settings.from_flags(args)
+    bot = BotSettings.from_variables()
+    if not bot.enabled:
+        raise CommandError(f"no forge is set up; set the {PREFIX}GITHUB_* or {PREFIX}GITEE_* variables", exit_code=2)
+    if settings.redis_url is None:
+        raise CommandError(f"pass --redis-url or set {PREFIX}REDIS_URL", exit_code=2)
+    configure_logging(settings)
+    # A pull request is many jobs at once. Repositories take turns in the queue, so none can crowd the others out.
+    store = JobStore(settings.redis_url, replace(settings.capacity(), client_jobs=0))
+    consume(Responder(bot, store), store, settings.lease_seconds)
+    return 0

@@ -1,0 +1,192 @@
+"""What the terminal report and the Markdown reply both say, as plain text in which backticks mark code."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+from pydantic import JsonValue
+
+from opdoctor.app.render.plain import shortened
+from opdoctor.worker.contract import (
+    Check,
+    Comparison,
+    Environment,
+    Fix,
+    Gradient,
+    Language,
+    RanOn,
+    Report,
+    Severity,
+    Verdict,
+)
+from opdoctor.worker.wording import Message, listed
+
+_SHOWN_VALUES = 6
+_LONGEST_EVIDENCE = 300
+
+VERDICTS = {
+    Verdict.CLEAN: Message("clean", "未发现问题"),
+    Verdict.FAULTY: Message("faulty", "代码有缺陷"),
+    Verdict.ENVIRONMENT: Message("environment", "环境问题"),
+    Verdict.INCONCLUSIVE: Message("inconclusive", "无法判断"),
+}
+SEVERITIES = {
+    Severity.ERROR: Message("error", "错误"),
+    Severity.WARNING: Message("warning", "警告"),
+    Severity.INFO: Message("info", "提示"),
+}
+CHECK_OUTCOMES = {
+    "passed": Message("passed", "通过"),
+    "failed": Message("failed", "未通过"),
+    "skipped": Message("skipped", "跳过"),
+}
+CHECKS = Message("Checks", "检查项")
+GRADIENTS = Message("Gradients", "梯度")
+OUTPUT = Message("Output", "程序输出")
+MORE_LINES = Message("… {count} more lines", "……另有 {count} 行")
+OFF_TOPIC = Message("This is not about autograd or custom ops.", "内容与自动微分或自定义算子无关。")
+
+_RUN_OUTCOMES = {
+    "ok": Message("ran", "正常运行"),
+    "error": Message("raised", "抛出异常"),
+    "crash": Message("crashed", "崩溃"),
+    "limit": Message("hit a limit", "超出限制"),
+    "not-emulated": Message("not emulated", "未模拟"),
+}
+_COMPARISON_HEADINGS = (
+    Message("runtime", "运行时"),
+    Message("outcome", "结果"),
+    Message("verdict", "结论"),
+    Message("largest gradient difference", "最大梯度差"),
+    Message("error", "错误"),
+)
+_ENGINE = Message("the built-in engine", "内置引擎")
+_ENGINE_AS = Message("the built-in engine imitating `{profile}`", "内置引擎（模拟 `{profile}`）")
+_REAL = Message("the real `{profile}`", "真实的 `{profile}`")
+_RAN_ON = Message("Ran on {runtime} ({device}).", "运行环境：{runtime}，{device}。")
+_STATED = Message("Stated environment: `{environment}`.", "所述环境：`{environment}`。")
+_NOT_RUN = Message("No code was run.", "未运行任何代码。")
+_REPRODUCED_ON = Message("Reproduced on {runtimes}.", "已在{runtimes} 上复现。")
+_SAME_ERROR = Message("The built-in engine raised the error in your log.", "内置引擎抛出了与日志相同的错误。")
+_OTHER_RESULT = Message("Our run did not raise the error in your log.", "我们的运行没有抛出日志中的错误。")
+_FIX_VERIFIED = Message("Fix, which we ran and checked", "修复（已运行并通过检查）")
+_FIX_CONFIRMED = Message(
+    "Fix, which we ran and checked, also on the real `{runtime}`",
+    "修复（已运行并通过检查，并在真实的 `{runtime}` 上确认）",
+)
+_FIX_UNVERIFIED = Message("Possible fix, not verified", "可能的修复（未经验证）")
+_RANGE = Message("from {low} to {high}", "范围 {low} 至 {high}")
+
+
+def number(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.7g}"
+
+
+def _runtime(ran_on: RanOn) -> Message:
+    if ran_on.runtime == "real":
+        return _REAL(profile=ran_on.profile)
+    return _ENGINE_AS(profile=ran_on.profile) if ran_on.profile else _ENGINE
+
+
+def _environment(environment: Environment) -> str:
+    return " ".join(filter(None, (environment.framework, environment.version, environment.device, environment.mode)))
+
+
+def provenance(report: Report) -> str:
+    """What the user said they run on, and what really ran."""
+    ran = _RAN_ON(runtime=_runtime(report.ran_on), device=report.ran_on.device.upper()) if report.ran_on else _NOT_RUN
+    stated = _environment(report.environment)
+    return (_STATED(environment=stated) + ran if stated else ran)[report.language]
+
+
+def reproduction(report: Report) -> str | None:
+    """Only a run on a real framework earns the words "reproduced on"."""
+    if report.reproduced is False:
+        return _OTHER_RESULT[report.language]
+    if real := _real_runs_that_show_it(report):
+        return _REPRODUCED_ON(runtimes=listed(map(_runtime, real)))[report.language]
+    return _SAME_ERROR[report.language] if report.reproduced else None
+
+
+def _real_runs_that_show_it(report: Report) -> list[RanOn]:
+    if report.verdict not in (Verdict.FAULTY, Verdict.ENVIRONMENT):
+        return []
+    runs = [report.ran_on] if report.ran_on else []
+    if report.comparison:
+        # A real run that fails in some other way than the one diagnosed has the same verdict, yet reproduces nothing.
+        raised = report.error is not None
+        runs += [
+            run.ran_on
+            for run in report.comparison.runs
+            if run.verdict is report.verdict
+            and (report.verdict is Verdict.ENVIRONMENT or (run.outcome == "error") == raised)
+        ]
+    return list({run.profile: run for run in runs if run.runtime == "real"}.values())
+
+
+def fix_heading(fix: Fix) -> Message:
+    if not fix.verified:
+        return _FIX_UNVERIFIED
+    return _FIX_CONFIRMED(runtime=fix.confirmed_on) if fix.confirmed_on else _FIX_VERIFIED
+
+
+def evidence_rows(evidence: dict[str, JsonValue]) -> Iterator[tuple[str, str]]:
+    for key, value in evidence.items():
+        if value not in (None, "", [], {}):
+            yield key.replace("_", " "), shortened(_compact(value), _LONGEST_EVIDENCE)
+
+
+def _compact(value: JsonValue, depth: int = 4) -> str:
+    if isinstance(value, list | dict) and depth == 0:
+        return "…"
+    if isinstance(value, list):
+        return f"[{', '.join(_compact(item, depth - 1) for item in value)}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_compact(item, depth - 1)}' for key, item in value.items())}}}"
+    return number(value) if isinstance(value, float | str) else json.dumps(value)
+
+
+def check_tally(checks: list[Check], language: Language) -> str:
+    counts = Counter[str](check.outcome for check in checks)
+    tally = Message("{count} {outcome}", "{count} 项{outcome}")
+    parts = (tally(count=counts[key], outcome=word) for key, word in CHECK_OUTCOMES.items() if counts[key])
+    return listed(parts)[language]
+
+
+def check_row(check: Check, language: Language) -> list[str]:
+    return [CHECK_OUTCOMES[check.outcome][language], check.name, check.op or "", check.reason or ""]
+
+
+def gradient_row(gradient: Gradient, language: Language) -> list[str]:
+    values = [number(value) for value in gradient.values[:_SHOWN_VALUES]]
+    statistics = gradient.statistics
+    notes = []
+    if gradient.truncated or len(gradient.values) > _SHOWN_VALUES:
+        values.append("…")
+        if statistics.min is not None and statistics.max is not None:
+            notes.append(_RANGE(low=number(statistics.min), high=number(statistics.max))[language])
+    notes += [f"{count} {name}" for name, count in (("NaN", statistics.nan), ("Inf", statistics.inf)) if count]
+    return [gradient.name, f"{gradient.dtype}{gradient.shape}", f"[{', '.join(values)}]", ", ".join(notes)]
+
+
+def comparison_rows(comparison: Comparison, language: Language) -> list[list[str]]:
+    """A row of headings, then a row for each run."""
+    rows = [[heading[language] for heading in _COMPARISON_HEADINGS]]
+    for run in comparison.runs:
+        real = run.ran_on.runtime == "real"
+        rows.append(
+            [
+                (run.ran_on.profile or "") if real else Message("built-in engine", "内置引擎")[language],
+                _RUN_OUTCOMES[run.outcome][language],
+                VERDICTS[run.verdict][language],
+                "" if run.largest_difference is None else number(run.largest_difference),
+                shortened((run.error or "").strip().partition("\n")[0], 160),
+            ]
+        )
+    return rows
+
+
+def clipped(lines: list[str], limit: int, language: Language) -> list[str]:
+    if len(lines) <= limit:
+        return lines
+    return [*lines[:limit], MORE_LINES(count=len(lines) - limit)[language]]
