@@ -10,13 +10,13 @@ from opdoctor.sandbox.engine.dtypes import INT64
 from opdoctor.sandbox.engine.errors import ShapeError
 from opdoctor.sandbox.engine.ops.arithmetic import equal, where
 from opdoctor.sandbox.engine.ops.creation import cast, floated
-from opdoctor.sandbox.engine.ops.shapes import axis_of, expand, reshape
+from opdoctor.sandbox.engine.ops.shapes import axis_of, expand, permute, reshape
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
 __all__ = [
-    "Axes", "Ties", "argmax", "argmin", "axes_of", "broadcasts_to", "mean", "reduce_all", "reduce_any", "reduce_max",
-    "reduce_min", "reduce_sum", "sum_to", "unreduced",
+    "Axes", "Ties", "argmax", "argmin", "axes_of", "broadcasts_to", "mean", "merged_last", "reduce_all", "reduce_any",
+    "reduce_max", "reduce_min", "reduce_sum", "sum_to", "unreduced",
 ]  # fmt: skip
 
 Axes = Optional[Union[int, Sequence[int]]]
@@ -111,3 +111,10 @@ def sum_to(x: Tensor, shape: Shape) -> Tensor:
     padded = (1,) * (x.ndim - len(shape)) + shape[surplus:]
     axes = tuple(axis for axis, size in enumerate(padded) if size != x.shape[axis])
     return reshape(_sum(x, axes=axes, keepdims=True) if axes else x, shape)
+
+
+def merged_last(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """`axes` moved to the end and merged into one."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    merged = math.prod(x.shape[axis] for axis in axes)
+    return reshape(permute(x, [*others, *axes]), [*(x.shape[axis] for axis in others), merged])

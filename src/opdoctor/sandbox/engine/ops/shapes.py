@@ -7,6 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from opdoctor.sandbox import engine
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule, module_of
 from opdoctor.sandbox.engine.dtypes import common
@@ -17,8 +19,8 @@ from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Shape, Tensor, View
 
 __all__ = [
-    "alias", "axis_of", "concat", "expand", "flatten", "flip", "move_axis", "narrow", "permute", "reshape", "select",
-    "split", "squeeze", "stack", "swap_axes", "unbind", "unsqueeze", "viewed",
+    "alias", "axis_of", "broadcast_all", "broadcast_shapes", "concat", "expand", "flatten", "flip", "move_axis",
+    "narrow", "permute", "reshape", "select", "split", "squeeze", "stack", "swap_axes", "unbind", "unsqueeze", "viewed",
 ]  # fmt: skip
 
 
@@ -167,3 +169,15 @@ def concat(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     return concat([unsqueeze(part, axis) for part in parts], axis)
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
+    try:
+        return np.broadcast_shapes(*map(tuple, shapes))
+    except ValueError:
+        raise ShapeError(f"shapes {' and '.join(str(list(each)) for each in shapes)} cannot be broadcast") from None
+
+
+def broadcast_all(tensors: Sequence[Tensor]) -> list[Tensor]:
+    shape = broadcast_shapes(*[tensor.shape for tensor in tensors])
+    return [tensor if tensor.shape == shape else expand(tensor, shape) for tensor in tensors]
