@@ -8,16 +8,12 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, SecretStr, ValidationError
 from redis import Redis, RedisError
-from starlette.requests import ClientDisconnect
 
 from opdoctor.app.bot.events import gitee_task, github_task
 from opdoctor.app.bot.settings import BotSettings
 from opdoctor.app.bot.signatures import gitee_signed, github_signed
 from opdoctor.app.bot.tasks import enqueue
 from opdoctor.app.bot.threads import Task
-
-# GitHub sends nothing larger.
-MAX_PAYLOAD_BYTES = 25 * 1024 * 1024
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"description": "The payload cannot be read."},
@@ -55,7 +51,7 @@ def webhook_router(redis: Redis, settings: BotSettings | None = None) -> APIRout
     @router.post("/github", summary="Receive a GitHub webhook")
     async def github(request: Request) -> Receipt:
         secret = _secret(bot.github_webhook_secret, "GitHub")
-        body, headers = await _body(request), request.headers
+        body, headers = await request.body(), request.headers
         if not github_signed(secret, body, headers.get("x-hub-signature-256", "")):
             raise HTTPException(401, "X-Hub-Signature-256 does not match OPDOCTOR_GITHUB_WEBHOOK_SECRET.")
         event, delivery = headers.get("x-github-event", ""), headers.get("x-github-delivery")
@@ -69,7 +65,7 @@ def webhook_router(redis: Redis, settings: BotSettings | None = None) -> APIRout
             raise HTTPException(401, "X-Gitee-Token is stale or does not match OPDOCTOR_GITEE_WEBHOOK_SECRET.")
         if headers.get("x-gitee-ping") == "true":
             return Receipt(status="ignored")
-        body = await _body(request)
+        body = await request.body()
         return await run_in_threadpool(accept, lambda: gitee_task(headers.get("x-gitee-event", ""), body))
 
     return router
@@ -79,18 +75,6 @@ def _secret(secret: SecretStr | None, forge: str) -> str:
     if secret is None:
         raise HTTPException(404, f"The bot is off for {forge}: OPDOCTOR_{forge.upper()}_WEBHOOK_SECRET is not set.")
     return secret.get_secret_value()
-
-
-async def _body(request: Request) -> bytes:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_PAYLOAD_BYTES:
-                raise HTTPException(413, f"The payload is larger than {MAX_PAYLOAD_BYTES} bytes.")
-    except ClientDisconnect:
-        raise HTTPException(400, "The payload was cut short.") from None
-    return bytes(body)
 
 
 def _unwrapped(body: bytes) -> bytes:

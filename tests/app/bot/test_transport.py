@@ -1,0 +1,58 @@
+import logging
+import time
+
+import pytest
+from pydantic import SecretStr
+
+from opdoctor.app.bot.errors import NotYet
+from opdoctor.app.bot.gitee import Gitee
+from opdoctor.app.bot.threads import Thread
+from opdoctor.worker.queue.connection import connect
+from tests.app.bot.forges import REPOSITORY, TOKEN, Fault, StandIn
+
+THREAD = Thread(forge="gitee", repository=REPOSITORY, number="I1", kind="issue")
+
+
+@pytest.fixture
+def stand_in():
+    with StandIn("gitee") as server:
+        yield server
+
+
+@pytest.fixture
+def new_client(stand_in, private_redis_url, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with connect(private_redis_url) as redis:
+        redis.flushall()
+        yield lambda: Gitee(stand_in.url, SecretStr(TOKEN), redis)
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "seconds"),
+    [
+        (403, lambda: {"Retry-After": 300}, 300),
+        (403, lambda: {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 900}, 900),
+        (429, dict, 60),
+    ],
+)
+def test_a_rate_limit_pauses_every_request_even_after_a_restart(stand_in, new_client, status, headers, seconds):
+    stand_in.faults.append(Fault(".*", status, headers()))
+    for _ in range(2):
+        with pytest.raises(NotYet) as caught:
+            new_client().comments(THREAD)
+        assert seconds - 30 < caught.value.seconds <= seconds
+    assert len(stand_in.seen) == 1
+
+
+def test_writes_are_a_second_apart(stand_in, new_client):
+    client = new_client()
+    client.edit_comment(THREAD, client.add_comment(THREAD, "first").id, "second")
+    first, second = stand_in.times(".*")
+    assert second - first >= 1
+
+
+def test_the_token_in_a_url_stays_out_of_the_log(new_client, caplog):
+    with caplog.at_level(logging.DEBUG):
+        new_client().comments(THREAD)
+    assert "/issues/I1/comments" in caplog.text
+    assert TOKEN not in caplog.text

@@ -1,0 +1,128 @@
+import asyncio
+import json
+from urllib.parse import quote, urlencode
+
+import httpx
+import pytest
+from fastapi import FastAPI
+
+from opdoctor.app.bot.settings import BotSettings
+from opdoctor.app.bot.tasks import task_queue
+from opdoctor.app.bot.threads import MARKER, Task
+from opdoctor.app.bot.webhooks import webhook_router
+from opdoctor.worker.queue.connection import connect
+from tests.app.bot.forges import REPOSITORY, SECRET, TOKEN, example, gitee_delivery, github_delivery
+
+BOTH = {"github_webhook_secret": SECRET, "github_token": TOKEN, "gitee_webhook_secret": SECRET, "gitee_token": TOKEN}
+GITEE_ISSUE = {"issue": {"number": "IG6E9"}}
+
+
+@pytest.fixture
+def redis(private_redis_url):
+    with connect(private_redis_url) as connection:
+        connection.flushall()
+        yield connection
+
+
+def post(redis, delivery, settings=BOTH):
+    app = FastAPI()
+    app.include_router(webhook_router(redis, BotSettings(**settings)))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://127.0.0.1")
+    return asyncio.run(client.post(**delivery))
+
+
+def queued(redis):
+    return [str(Task.model_validate_json(job.args[0]).thread) for job in task_queue(redis).jobs]
+
+
+def with_headers(delivery, headers):
+    return delivery | {"headers": delivery["headers"] | headers}
+
+
+def commenting(text, **issue):
+    payload = example("issue_comment.created")
+    payload["comment"]["body"] = text
+    payload["issue"] |= issue
+    return payload
+
+
+@pytest.mark.parametrize(
+    ("event", "payload", "threads"),
+    [
+        ("issues", example("issues.opened"), ["#1"]),
+        ("issues", example("issues.edited"), ["#1"]),
+        ("issues", example("issues.labeled"), []),
+        ("issues", example("issues.opened") | {"sender": {"login": "triage[bot]", "type": "Bot"}}, []),
+        ("issues", example("issues.opened") | {"sender": {"login": "ci-bot", "type": "User"}}, []),
+        ("issue_comment", example("issue_comment.created"), []),
+        ("issue_comment", commenting("/opdoctor", body=None), ["#1"]),
+        ("issue_comment", commenting("/opdoctor", pull_request={"url": "x"}), ["!1"]),
+        ("issue_comment", commenting(f"{MARKER}\n\n/opdoctor"), []),
+        ("pull_request", example("pull_request.opened"), ["!2"]),
+        ("ping", example("ping"), []),
+    ],
+)
+def test_which_github_events_are_queued(redis, event, payload, threads):
+    assert post(redis, github_delivery(event, payload)).status_code == 200
+    assert queued(redis) == [f"github:{REPOSITORY}{thread}" for thread in threads]
+
+
+def test_github_may_send_its_payload_as_a_form(redis):
+    post(redis, github_delivery("issues", urlencode({"payload": json.dumps(example("issues.opened"))}).encode()))
+    assert len(queued(redis)) == 1
+
+
+def test_gitee_may_send_a_signature_plain_or_encoded_or_the_password(redis):
+    delivery = gitee_delivery("Issue Hook", "open", **GITEE_ISSUE)
+    signature = delivery["headers"]["X-Gitee-Token"]
+    for token in (signature, quote(signature, safe=""), SECRET):
+        post(redis, with_headers(delivery, {"X-Gitee-Token": token}))
+    assert queued(redis) == [f"gitee:{REPOSITORY}#IG6E9"] * 3
+    assert all(SECRET not in job.args[0] for job in task_queue(redis).jobs)
+
+
+def test_a_wrong_or_stale_signature_queues_nothing(redis):
+    github = github_delivery("issues", example("issues.opened"))
+    gitee = gitee_delivery("Issue Hook", "open", **GITEE_ISSUE)
+    deliveries = [
+        github | {"content": github["content"] + b" "},
+        github | {"headers": {"X-GitHub-Event": "issues"}},
+        with_headers(github, {"X-Hub-Signature-256": b"sha256=\xff"}),
+        with_headers(gitee, {"X-Gitee-Token": ""}),
+        with_headers(gitee, {"X-Gitee-Timestamp": "soon"}),
+        gitee_delivery("Issue Hook", "open", age_seconds=3700, **GITEE_ISSUE),
+    ]
+    assert [post(redis, delivery).status_code for delivery in deliveries] == [401] * len(deliveries)
+    assert queued(redis) == []
+
+
+def test_a_bad_payload_is_refused_without_being_repeated(redis):
+    deliveries = [
+        github_delivery("issues", b"{"),
+        github_delivery("issues", b"[" * 100_000),
+        github_delivery("issues", {"action": "opened"}),
+        gitee_delivery("Issue Hook", "open", issue={"number": "1/../2"}),
+        gitee_delivery("Issue Hook", "open", repository={"path_with_namespace": "a/.."}, **GITEE_ISSUE),
+    ]
+    for delivery in deliveries:
+        answer = post(redis, delivery)
+        assert answer.status_code == 400
+        assert SECRET not in answer.text
+    assert queued(redis) == []
+
+
+def test_a_forge_without_settings_is_off(redis):
+    answer = post(redis, gitee_delivery("Issue Hook", "open", **GITEE_ISSUE), settings={})
+    assert answer.status_code == 404
+    assert "OPDOCTOR_GITEE_WEBHOOK_SECRET" in answer.text
+
+
+@pytest.mark.parametrize(("patterns", "status"), [("a/b, codertocat/*", "queued"), ("a/*", "ignored")])
+def test_only_the_listed_repositories_are_served(redis, patterns, status):
+    delivery = github_delivery("issues", example("issues.opened"))
+    assert post(redis, delivery, BOTH | {"bot_repositories": patterns}).json() == {"status": status}
+
+
+def test_a_delivery_that_cannot_be_queued_is_not_acknowledged(tmp_path):
+    absent = connect(f"unix://{tmp_path}/none")
+    assert post(absent, github_delivery("issues", example("issues.opened"))).status_code == 503
