@@ -60,12 +60,10 @@ def definition_line(function: object) -> int | None:
     code = code_of(function)
     if code is None:
         return None
-    for node in ast.walk(tree()):
-        # A code object starts at its first decorator.
-        if isinstance(node, ast.FunctionDef) and node.decorator_list[:1]:
-            if node.decorator_list[0].lineno == code.co_firstlineno:
-                return node.lineno
-    return code.co_firstlineno
+    # A code object starts at its first decorator.
+    decorated = (node for node in ast.walk(tree()) if isinstance(node, ast.FunctionDef) and node.decorator_list)
+    lines = {node.decorator_list[0].lineno: node.lineno for node in decorated}
+    return lines.get(code.co_firstlineno, code.co_firstlineno)
 
 
 def code_of(function: object) -> types.CodeType | None:
@@ -86,10 +84,14 @@ def tests_for_a_name(line: int | None) -> bool:
             caught = {name for handler in node.handlers for name in _caught_by(handler)}
             if caught & (_BROAD_HANDLERS if only_looks_up else _BROAD_HANDLERS - {"Exception", "BaseException"}):
                 return True
-        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.lineno == line:
-            if node.func.id == "hasattr" or (node.func.id == "getattr" and len(node.args) == 3):
-                return True
+        elif isinstance(node, ast.Call) and node.lineno == line and _has_a_fallback(node):
+            return True
     return False
+
+
+def _has_a_fallback(call: ast.Call) -> bool:
+    name = call.func.id if isinstance(call.func, ast.Name) else None
+    return name == "hasattr" or (name == "getattr" and len(call.args) == 3)
 
 
 def _caught_by(handler: ast.ExceptHandler) -> set[str]:

@@ -5,17 +5,13 @@ A fault is a `cause` with details. The sandbox names causes; the worker's rules 
 
 from __future__ import annotations
 
-import dis
-import os
 from typing import Any, NoReturn, TypeVar
 
 from opdoctor.sandbox import journal, program
 
 E = TypeVar("E", bound=BaseException)
 
-_OUR_FOLDER = os.path.dirname(__file__)
 _FAULT = "_opdoctor_fault"
-_RAISE = dis.opmap["RAISE_VARARGS"]
 
 
 class NotEmulated(BaseException):
@@ -26,9 +22,12 @@ class LoopStopped(BaseException):
     """A loop of backward passes has used up its budget of work."""
 
 
-def not_emulated(what: str, *, argument: str | None = None, compiled: bool = False) -> NoReturn:
-    """`what` is an API name. `compiled` marks native kernels, which no wider engine would ever run."""
-    journal.note("not-emulated", what=what, argument=argument, compiled=compiled, line=program.current_line())
+def not_emulated(
+    what: str, *, argument: str | None = None, compiled: bool = False, reason: str | None = None
+) -> NoReturn:
+    """`what` is an API name, and `compiled` marks native kernels. `reason` is for whoever would close the gap."""
+    line = program.current_line()
+    journal.note("not-emulated", what=what, argument=argument, compiled=compiled, reason=reason, line=line)
     raise NotEmulated(f"opdoctor does not emulate {what}" + (f" with {argument}" if argument else ""))
 
 
@@ -48,21 +47,3 @@ def fault_of(error: BaseException | None) -> dict[str, Any] | None:
     while error is not None and not hasattr(error, _FAULT):
         error = error.__cause__
     return getattr(error, _FAULT, None)
-
-
-def is_our_accident(error: BaseException) -> bool:
-    """Whether `error` is our own code stumbling, as opposed to the user's code failing or ours refusing on purpose."""
-    if isinstance(error, (MemoryError, RecursionError, StopIteration)) or not isinstance(error, Exception):
-        return False
-    if fault_of(error) is not None:
-        return False
-    stumbled = False
-    entry = error.__traceback__
-    while entry is not None:
-        code = entry.tb_frame.f_code
-        if code.co_filename == program.FILENAME:
-            stumbled = False
-        elif code.co_filename.startswith(_OUR_FOLDER):
-            stumbled = code.co_code[entry.tb_lasti] != _RAISE
-        entry = entry.tb_next
-    return stumbled

@@ -24,7 +24,8 @@ def _bfloat16() -> DType | None:
         import ml_dtypes
     except ImportError:
         return None
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: DType = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 BFLOAT16 = _bfloat16()

@@ -60,7 +60,7 @@ class _Overwrite(Node):
 def refresh(tensor: Tensor, view: View) -> None:
     """Derive a view's history anew from that of its base."""
     view.base_node = node = view.base.node
-    if node is not None and not isinstance(node, Leaf) and view.restriction != "no-grad":
+    if node is not None and not isinstance(node, Leaf) and view.restriction in (None, "multi-output"):
         tensor.node = _ReadThroughView(node.call, tensor, view)
         tensor.node.parents = [node]
 
@@ -91,11 +91,11 @@ def write(target: Tensor, source: Operand, *, counted: bool = True, derived: boo
         state.policy.check_write(target, source_node is not None)
     _store(target, ..., source, counted)
     if taped:
-        _rewrite_history(target, source_node, derived)
+        rewrite_history(target, source_node, derived)
     return target
 
 
-def _rewrite_history(target: Tensor, source: Node | None, derived: bool) -> None:
+def rewrite_history(target: Tensor, source: Node | None, derived: bool) -> None:
     view = target.view
     written = target if view is None else view.base
     before = written.node

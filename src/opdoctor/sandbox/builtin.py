@@ -1,0 +1,62 @@
+"""One job on the built-in engine: set up the dialect, run the program, then let each observer report."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import random
+import sys
+from typing import Any
+
+import numpy as np
+
+from opdoctor.sandbox import accidents, journal
+from opdoctor.sandbox.dialects.common.custom_op import CustomCall
+from opdoctor.sandbox.dialects.common.dialect import Dialect
+from opdoctor.sandbox.dialects.common.strangers import Strangers
+from opdoctor.sandbox.ending import run_program
+from opdoctor.sandbox.engine.errors import EngineError
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.observation.budget import LoopBudget
+from opdoctor.sandbox.observation.gradients import Gradients
+from opdoctor.sandbox.observation.graph import GraphDump
+from opdoctor.sandbox.observation.observer import Observer
+from opdoctor.sandbox.profiles import store
+
+# What programs commonly import, or NumPy loads on first use; each would cost every job milliseconds.
+_PRELOADED = ("collections", "copy", "dataclasses", "functools", "json", "math", "numpy.linalg", "numpy.random", "time")
+
+
+def _dialect(framework: str) -> Dialect:
+    dialect: Dialect = importlib.import_module(f"opdoctor.sandbox.dialects.{framework}").dialect
+    return dialect
+
+
+def preload(runtime: str | None) -> None:
+    for module in _PRELOADED:
+        importlib.import_module(module)
+    for framework in store.frameworks():
+        # A dialect that fails to import takes down only its own jobs.
+        with contextlib.suppress(Exception):
+            _dialect(framework)
+    store.preload()
+
+
+def run(order: dict[str, Any]) -> None:
+    random.seed(0)
+    np.random.seed(0)
+    np.seterr(all="ignore")
+    CustomCall.shielded = bool(order.get("shield_backward"))
+    framework = order.get("framework")
+    if framework is not None:
+        _dialect(framework).activate(
+            store.resolve(framework, order.get("version")), order.get("device"), order.get("mode")
+        )
+    sys.meta_path.append(Strangers())
+    observers: list[Observer] = [LoopBudget(), Gradients(), GraphDump()]
+    state.listeners = observers
+    completed = run_program(order["code"], lambda error: isinstance(error, EngineError) or accidents.is_ours(error))
+    journal.emit("program-ended", completed=completed)
+    state.listeners, state.recording, state.grad_enabled = (), False, True
+    for observer in observers:
+        observer.report(completed)

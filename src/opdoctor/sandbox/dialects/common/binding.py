@@ -1,0 +1,184 @@
+"""From a function on engine tensors to the function that users call, which shows as one node in their graph."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from opdoctor.sandbox import program
+from opdoctor.sandbox.dialects.common.handle import Handle
+from opdoctor.sandbox.dialects.common.placeholder import Placeholder
+from opdoctor.sandbox.engine import inplace, ops
+from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.dtypes import category
+from opdoctor.sandbox.engine.errors import DTypeError, ShapeError
+from opdoctor.sandbox.engine.nodes import Node
+from opdoctor.sandbox.engine.state import MAX_RECORDED_CALLS, state
+from opdoctor.sandbox.engine.tensor import Tensor
+
+if TYPE_CHECKING:
+    from opdoctor.sandbox.dialects.common.dialect import Dialect
+
+Function = Callable[..., Any]
+# What the framework version-checks for a call, where that is not what its primitives happen to save.
+Saves = Literal["inputs", "output", "inputs and output"]
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+
+
+def bound(dialect: Dialect, function: Function, dotted: str, op: str, saves: Saves | None = None) -> Function:
+    """`dotted` is the name to look up in the profile, and `op` the name of the graph node."""
+    code = function.__code__
+    keywords = frozenset(code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount])
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1)
+        line = caller.f_lineno if caller.f_code.co_filename == program.FILENAME else program.current_line()
+        handles: list[Handle] = []
+        values = [each if type(each) in _PLAIN else _unwrapped(each, handles) for each in args]
+        if kwargs:
+            if not keywords.issuperset(kwargs):
+                kwargs = dialect.adapt_keywords(dotted, keywords, kwargs)
+            kwargs = {key: each if type(each) in _PLAIN else _unwrapped(each, handles) for key, each in kwargs.items()}
+        call = Call(op, line, state.scope, state.grad_enabled)
+        for handle in handles:
+            tensor = handle._tensor
+            origin, writer = tensor.origin, tensor.storage.writer
+            if origin is not None:
+                call.inputs.append(origin)
+            if writer is not None and writer is not origin and writer.tracked:
+                call.inputs.append(writer)
+        nodes = call.fresh_nodes = []
+        outer, state.call = state.call, call
+        try:
+            result = function(*values, **kwargs)
+        except Exception as error:
+            replacement = dialect.failure(error, dotted, function, len(args), kwargs)
+            if replacement is None:
+                raise
+            raise replacement from None
+        finally:
+            state.call, call.fresh_nodes = outer, None
+        if state.on_call is not None:
+            state.on_call(call, [handle._tensor for handle in handles], result)
+        if state.recording and len(state.calls) < MAX_RECORDED_CALLS:
+            state.calls.append(call)
+        return _Results(dialect, call, handles, nodes, saves).wrapped(result)
+
+    return public
+
+
+def _unwrapped(value: Any, handles: list[Handle]) -> Any:
+    if isinstance(value, Handle):
+        handles.append(value)
+        return value._tensor
+    if isinstance(value, (list, tuple)):
+        if _PLAIN.issuperset(map(type, value)):
+            return value
+        items = [_unwrapped(item, handles) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, np.generic):
+        return value.item()
+    if type(value) is slice:
+        return slice(*[_unwrapped(part, handles) for part in (value.start, value.stop, value.step)])
+    if type(value) is Placeholder:
+        value._used()
+    return value
+
+
+class _Results:
+    __slots__ = ("call", "dialect", "handles", "nodes", "saves")
+
+    def __init__(self, dialect: Dialect, call: Call, handles: list[Handle], nodes: list[Node], saves: Saves | None):
+        self.dialect = dialect
+        self.call = call
+        self.handles = handles
+        self.nodes = nodes
+        self.saves = saves
+
+    def wrapped(self, result: Any) -> Any:
+        if type(result) is Tensor:
+            return self._handle_for(result)
+        if isinstance(result, (list, tuple)) and result and not _PLAIN.issuperset(map(type, result)):
+            items = [self.wrapped(item) for item in result]
+            return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+        return result
+
+    def _handle_for(self, tensor: Tensor) -> Handle:
+        call = self.call
+        is_view = False
+        for handle in self.handles:
+            given = handle._tensor
+            if given.storage is tensor.storage:
+                is_view = True
+                if given is tensor:
+                    return self._returned_input(handle)
+        if call.shape is None:
+            call.shape, call.dtype = tensor.data.shape, tensor.data.dtype
+        if tensor.leaf is None or tensor.origin is None:
+            tensor.origin = call
+            if tensor.leaf is not None:
+                tensor.leaf.call = call
+        if tensor.node is not None:
+            call.tracked = True
+            self._settle_saved(tensor, tensor.node, is_view)
+        result = object.__new__(self.dialect.handle)
+        result._tensor = tensor
+        return result
+
+    def _returned_input(self, handle: Handle) -> Handle:
+        tensor, call = handle._tensor, self.call
+        if tensor.storage.writer is call:
+            call.shape, call.dtype = tensor.shape, tensor.dtype
+            call.tracked = state.grad_enabled and tensor.requires_grad
+            if tensor.leaf is None:
+                tensor.origin = call
+        return handle
+
+    def _settle_saved(self, tensor: Tensor, node: Node, is_view: bool) -> None:
+        saves, call = self.saves or "", self.call
+        if (saves or len(self.nodes) > 1) and not is_view and "output" not in saves:
+            # That a step of our decomposition needs the result must not forbid writes that the framework allows.
+            for step in self.nodes:
+                if any(stamp[0] is tensor.storage for stamp in step.stamps):
+                    step.keep_private_copy(tensor.storage)
+        if "inputs" in saves:
+            for handle in self.handles:
+                node.watch(handle._tensor)
+        if "output" in saves:
+            node.watch(tensor)
+        for step in self.nodes:
+            for _, _, origin in step.stamps:
+                if origin is call:
+                    call.saves_output = True
+                elif origin is not None and origin not in call.saved:
+                    call.saved += (origin,)
+
+
+def in_place(function: Function) -> Function:
+    """The variant of `function` that writes its result into its first argument."""
+
+    @functools.wraps(function)
+    def variant(target: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        operands = (target, *args, *kwargs.values())
+        taped = state.grad_enabled and any(type(each) is Tensor and each.requires_grad for each in operands)
+        # The tape may need the values that are about to be overwritten.
+        before = ops.copy(target) if taped else target
+        result = function(before, *[before if each is target else each for each in args], **kwargs)
+        if result.shape != target.shape:
+            raise ShapeError(
+                f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
+            )
+        if category(result.dtype) > category(target.dtype):
+            raise DTypeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+        inplace.write(target, result, derived=True)
+        if getattr(result.node, "output_storage", None) is result.storage:
+            result.node.watch(target)
+        return target
+
+    return variant
