@@ -34,6 +34,13 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def environment(variables=None):
     """Ours, without the settings of whoever runs the tests."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPDOCTOR_")}
@@ -104,6 +111,10 @@ class Service(Process):
     def health(self):
         with suppress(httpx.TransportError):
             return self.client.get("/healthz").status_code
+
+    def pid_of(self, child):
+        """Of the newest process of that name: `redis`, `worker-0`, `bot`."""
+        return [event["child_pid"] for event in self.events("process started") if event["child"] == child][-1]
 
     def check(self, code=None, **request):
         """Submits a job and returns it once it has closed."""

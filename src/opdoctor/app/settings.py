@@ -3,14 +3,17 @@
 import argparse
 import ipaddress
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
+import redis
 from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from opdoctor.app.errors import CommandError
+from opdoctor.app.locations import default_data_dir
 from opdoctor.worker.queue.store import Capacity
 from opdoctor.worker.supervision.limits import KIB, MIB, Limits
 
@@ -31,9 +34,11 @@ def _hard_to_guess(key: SecretStr) -> SecretStr:
 
 
 def _redis_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("redis", "rediss", "unix") or parts.port == 0:
-        raise ValueError("must be a redis://, rediss:// or unix:// URL")
+    try:
+        redis.ConnectionPool.from_url(url)
+    except ValueError:
+        # The parser's own message can quote part of a password.
+        raise ValueError("must be a redis://, rediss:// or unix:// URL, with any password percent-encoded") from None
     return url
 
 
@@ -44,8 +49,14 @@ def _web_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _default_data_dir() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "opdoctor"
+def usage_error(error: ValidationError, flags: Collection[str] = ()) -> CommandError:
+    """Names the flag or variable at fault, but never its value, which may be a secret."""
+    sentences = []
+    for problem in error.errors():
+        names = [str(name) for name in problem["loc"][:1]]
+        source = [f"--{name.replace('_', '-')}" if name in flags else PREFIX + name.upper() for name in names]
+        sentences.append(": ".join([*source, problem["msg"].removeprefix("Value error, ")]))
+    return CommandError("; ".join(sentences), exit_code=2)
 
 
 _COMMAS = BeforeValidator(_split_commas)
@@ -61,7 +72,7 @@ class Settings(BaseSettings):
     device: Literal["cpu", "gpu"] = "cpu"
     card: str | None = None
     data_dir: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
-        default_factory=_default_data_dir
+        default_factory=default_data_dir
     )
     redis_url: Annotated[str, AfterValidator(_redis_url)] | None = Field(None, repr=False)
     fsync: Literal["no", "always"] = "no"
@@ -99,12 +110,7 @@ class Settings(BaseSettings):
         try:
             return cls(**flags)
         except ValidationError as error:
-            problems = []
-            for problem in error.errors():
-                name = str(problem["loc"][0])
-                source = f"--{name.replace('_', '-')}" if name in flags else PREFIX + name.upper()
-                problems.append(f"{source}: {problem['msg'].removeprefix('Value error, ')}")
-            raise CommandError("; ".join(problems), exit_code=2) from None
+            raise usage_error(error, flags) from None
 
     @property
     def on_loopback(self) -> bool:

@@ -13,11 +13,13 @@ from opdoctor.app.api.guards import Guards
 from opdoctor.app.api.problems import install_handlers
 from opdoctor.app.api.state import ApiState
 from opdoctor.app.api.waiters import Waiters
+from opdoctor.app.bot.settings import BotSettings
+from opdoctor.app.bot.webhooks import webhook_router
 from opdoctor.app.settings import Settings
 from opdoctor.worker.queue.store import JobStore
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, bot: BotSettings) -> FastAPI:
     if settings.redis_url is None:
         raise ValueError("the API needs a Redis URL")
     store = JobStore(settings.redis_url, settings.capacity())
@@ -33,7 +35,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.api = ApiState(settings, store, Waiters(settings.redis_url, store))
     app.state.metrics = metrics.create_registry(store)
-    for router in (jobs.router, about.router, metrics.router):
+    for router in (jobs.router, about.router, metrics.router, webhook_router(store.redis, bot)):
         app.include_router(router)
     install_handlers(app)
     app.add_middleware(Guards, settings=settings)

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from opdoctor.app.api.problems import problem, shortened
 from opdoctor.app.settings import PREFIX, Settings
 
-# Room for the largest `text` and `log` together, with the escapes that JSON adds.
-MAX_BODY_BYTES = 16 * 1024 * 1024
+# Room for the largest `text` and `log` together, escaped as JSON, and for GitHub's largest webhook.
+MAX_BODY_BYTES = 25 * 1024 * 1024
 BODY_SECONDS = 60
 _TOO_LARGE = f"the request body is over the limit of {MAX_BODY_BYTES} bytes"
 

@@ -28,7 +28,7 @@ _JSON_TYPE = re.compile(r"application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
 _JOB_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 _STILL_OPEN: dict[int | str, dict[str, Any]] = {202: {"model": Job, "description": "The job is queued or running."}}
-_KEY = [{"ApiKey": []}, {}]
+_KEY: list[dict[str, list[str]]] = [{"ApiKey": []}, {}]
 _BODY = {"required": True, "content": {"application/json": {"schema": {"$ref": "#/components/schemas/JobRequest"}}}}
 
 JobId = Annotated[str, Path(alias="id", description="From the answer to the POST. Whoever knows it can read the job.")]

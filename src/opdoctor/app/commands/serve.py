@@ -5,9 +5,11 @@ import logging
 import os
 import signal
 import sys
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
 
 from opdoctor.app.api.application import create_app
+from opdoctor.app.bot.settings import BotSettings
 from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS, CommandError
 from opdoctor.app.logs import configure_logging
 from opdoctor.app.processes.child import Child
@@ -16,6 +18,10 @@ from opdoctor.app.processes.private_redis import private_redis
 from opdoctor.app.settings import PREFIX, Settings
 
 log = logging.getLogger(__name__)
+
+# -P keeps the current directory, where a user's `numpy.py` may lie, off the import path.
+_OPDOCTOR = (sys.executable, "-P", "-m", "opdoctor")
+_SECRETS = (f"{PREFIX}API_KEY", f"{PREFIX}GITHUB_", f"{PREFIX}GITEE_")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,35 +42,37 @@ def run(args: argparse.Namespace) -> int:
             f"set {PREFIX}API_KEYS, or pass --public if that is what you want",
             exit_code=2,
         )
+    bot = BotSettings.from_variables()
     configure_logging(settings)
+    # Until the HTTP server takes the signals over, SIGTERM unwinds like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    refusals: list[bool] = []
-
-    def stop_for_refusal() -> None:
-        refusals.append(True)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    with ExitStack() as stack:
-        listener = stack.enter_context(listen(settings.host, settings.port))
-        settings.port = listener.getsockname()[1]
-        settings.redis_url = settings.redis_url or stack.enter_context(private_redis(settings.data_dir, settings.fsync))
-        app = create_app(settings)
-        variables = os.environ | {f"{PREFIX}REDIS_URL": settings.redis_url, f"{PREFIX}DATA_DIR": str(settings.data_dir)}
-        # -P keeps the current directory, where a user's `numpy.py` may lie, off the import path.
-        command = [sys.executable, "-P", "-m", "opdoctor", "worker"]
-        workers = [Child(f"worker-{index}", command, variables, stop_for_refusal) for index in range(settings.workers)]
-        stack.callback(_stop_all, workers)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        log.info("listening", extra={"url": f"http://{host}:{settings.port}", "workers": settings.workers})
-        HttpServer(app, settings, workers).run([listener])
-    if refusals:
+    refused = threading.Event()
+    with suppress(KeyboardInterrupt):
+        _serve(settings, bot, refused)
+    if refused.is_set():
         raise CommandError("stopped, because a worker cannot run jobs here (see above)", EXIT_CANNOT_RUN_JOBS)
     log.info("stopped")
     return 0
 
 
-def _stop_all(children: list[Child]) -> None:
-    for child in children:
-        child.stop()
-    for child in children:
-        child.wait()
+def _serve(settings: Settings, bot: BotSettings, refused: threading.Event) -> None:
+    def stop_for_refusal() -> None:
+        if not refused.is_set():
+            refused.set()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen(settings.host, settings.port))
+        settings.redis_url = settings.redis_url or stack.enter_context(private_redis(settings.data_dir, settings.fsync))
+        variables = os.environ | {f"{PREFIX}REDIS_URL": settings.redis_url, f"{PREFIX}DATA_DIR": str(settings.data_dir)}
+        without_secrets = {name: value for name, value in variables.items() if not name.upper().startswith(_SECRETS)}
+        workers = [
+            stack.enter_context(Child(f"worker-{index}", [*_OPDOCTOR, "worker"], without_secrets, stop_for_refusal))
+            for index in range(settings.workers)
+        ]
+        if bot.enabled:
+            stack.enter_context(Child("bot", [*_OPDOCTOR, "bot"], variables))
+        server = HttpServer(create_app(settings, bot), settings, workers)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        log.info("listening", extra={"url": f"http://{host}:{listener.getsockname()[1]}", "workers": len(workers)})
+        server.run([listener])

@@ -8,7 +8,7 @@ from opdoctor.app.logs import configure_logging
 from opdoctor.app.settings import PREFIX, Settings
 from opdoctor.worker.pipeline import answer
 from opdoctor.worker.queue.consumer import Consumer, WorkPolicy
-from opdoctor.worker.supervision.errors import SandboxError
+from opdoctor.worker.supervision.errors import ConfinementError, SandboxError
 from opdoctor.worker.supervision.sandbox import Sandbox
 
 
@@ -30,6 +30,8 @@ def run(args: argparse.Namespace) -> int:
         with Sandbox(limits, device=settings.device, card=settings.card, data_dir=settings.data_dir) as sandbox:
             sandbox.wait_until_ready()
             Consumer(settings.redis_url, sandbox, answer, policy).run()
-    except SandboxError as error:
+    except ConfinementError as error:
         raise CommandError(f"cannot run jobs here: {error}", EXIT_CANNOT_RUN_JOBS) from None
+    except SandboxError as error:
+        raise CommandError(f"the sandbox did not start: {error}") from None
     return 0

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Self
 
 from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS
 
@@ -47,6 +48,13 @@ class Child:
         # The parent-death signal follows the thread that forked, so that thread lives as long as the child.
         self._keeper = threading.Thread(target=self._keep_alive, name=name, daemon=True)
         self._keeper.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        self.wait()
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         with self._lock:
@@ -90,5 +98,5 @@ class Child:
             except OSError as error:
                 log.error("a process could not be started", extra={"child": self.name, "error": str(error)})
                 return None
-        log.debug("process started", extra={"child": self.name, "child_pid": self._process.pid})
+        log.info("process started", extra={"child": self.name, "child_pid": self._process.pid})
         return self._process.wait()

@@ -74,9 +74,7 @@ def private_redis(data_dir: Path, fsync: str = "no") -> Iterator[str]:
         stack.enter_context(_exclusive(folder))
         url = stack.enter_context(socket_url(folder))
         flags = [part for name, value in options.items() for part in (f"--{name}", str(value))]
-        server = Child("redis", [find_server(), *flags], {"LC_ALL": "C"})
-        stack.callback(server.wait)
-        stack.callback(server.stop)
+        server = stack.enter_context(Child("redis", [find_server(), *flags], {"LC_ALL": "C"}))
         _wait_until_loaded(server, url, folder / "redis.log")
         yield url
 

@@ -57,7 +57,7 @@ class Consumer:
         self._runner = runner
         self._answer = answer
         self._policy = policy
-        self._name = f"{socket.gethostname()}.{os.getpid()}.{secrets.token_hex(3)}"
+        self._name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
         self._offer = self._current_offer()
         self._lease_ms = round(policy.lease_seconds * 1000)
         self._current_job: str | None = None

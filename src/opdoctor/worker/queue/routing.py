@@ -8,10 +8,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, computed_field
 
-from opdoctor.worker.contract import JobRequest
+from opdoctor.sandbox.profiles.version import normalise_version
+from opdoctor.worker.contract import JobRequest, Runtime
 
 _IMPORT = re.compile(r"\b(?:import|from)[ \t]+(paddle|mindspore|torch)\b")
-_RELEASE = re.compile(r"\d+(?:\.\d+){0,2}")
 # A job that arrives while no worker is alive waits here, and is moved if other workers come first.
 DEFAULT_QUEUE = "opdoctor.cpu"
 
@@ -19,6 +19,7 @@ DEFAULT_QUEUE = "opdoctor.cpu"
 class Offer(BaseModel):
     """What a worker advertises."""
 
+    # HOST:PID:RANDOM
     worker: str
     device: Literal["cpu", "gpu"]
     runtimes: list[str] = []
@@ -40,30 +41,30 @@ class Needs(BaseModel):
     """The part of a request that routing looks at."""
 
     gpu: bool = False
-    real: Literal["unused", "preferred", "required", "all"] = "unused"
+    runtime: Runtime = "builtin"
+    compare: bool = False
     framework: str | None = None
     version: str | None = None
 
     @classmethod
     def of(cls, request: JobRequest) -> Self:
         stated = request.environment
-        needs = cls(
+        return cls(
             gpu=stated.device == "gpu",
+            runtime=request.runtime,
+            compare=request.compare,
             framework=stated.framework or _imported_framework(request.code or request.text or ""),
-            version=stated.version,
+            version=normalise_version(stated.version or ""),
         )
-        if request.runtime == "real":
-            needs.real = "required"
-        elif request.compare:
-            needs.real = "all"
-        elif request.runtime == "auto":
-            needs.real = "preferred"
-        return needs
 
-    def met_by(self, runtime: str) -> bool:
-        framework, _, version = runtime.partition("-")
-        wanted = _release(self.version) if self.real != "all" else []
-        return self.framework in (None, framework) and _release(version)[: len(wanted)] == wanted
+    def versions_in(self, offer: Offer) -> list[str]:
+        """The real versions of this job's framework that a worker has."""
+        runtimes = (runtime.partition("-") for runtime in offer.runtimes)
+        return [version for framework, _, version in runtimes if self.framework in (None, framework)]
+
+    def met_by(self, offer: Offer) -> bool:
+        series = f"{self.version}." if self.version else ""
+        return any(f"{version}.".startswith(series) for version in self.versions_in(offer))
 
 
 class NoSuchRuntimeError(Exception):
@@ -81,19 +82,18 @@ def runtimes_on_offer(workers: Iterable[LiveWorker]) -> list[str]:
 
 
 def choose_queue(needs: Needs, workers: Sequence[LiveWorker]) -> str:
-    able = [worker for worker in workers if needs.real != "required" or any(map(needs.met_by, worker.offer.runtimes))]
-    if not able and needs.real == "required":
+    able = [worker for worker in workers if needs.runtime != "real" or needs.met_by(worker.offer)]
+    if not able and needs.runtime == "real":
         raise NoSuchRuntimeError(needs, runtimes_on_offer(workers))
     if not able:
         return DEFAULT_QUEUE
     headcount = Counter(worker.offer.queue for worker in able)
 
     def merit(worker: LiveWorker) -> tuple[int, bool, bool, float]:
-        matching = sum(map(needs.met_by, worker.offer.runtimes))
         return (
-            matching if needs.real == "all" else 0,
+            len(needs.versions_in(worker.offer)) if needs.compare else 0,
             (worker.offer.device == "gpu") == needs.gpu,
-            needs.real == "preferred" and needs.framework is not None and matching > 0,
+            needs.runtime == "auto" and needs.framework is not None and needs.met_by(worker.offer),
             -worker.open_jobs_in_queue / headcount[worker.offer.queue],
         )
 
@@ -104,8 +104,3 @@ def _imported_framework(source: str) -> str | None:
     """A program that imports two frameworks could be about either, so it names none."""
     imported = set(_IMPORT.findall(source))
     return imported.pop() if len(imported) == 1 else None
-
-
-def _release(version: str | None) -> list[str]:
-    found = _RELEASE.search(version or "")
-    return found.group().split(".") if found else []

@@ -123,7 +123,7 @@ class JobStore:
     def wait(self, job_id: str, seconds: float) -> StoredJob | None:
         """The job once it has closed, or as it stands after `seconds`."""
         deadline = time.monotonic() + seconds
-        with self.redis.pubsub() as announcements:  # type: ignore[no-untyped-call]
+        with self.redis.pubsub() as announcements:
             announcements.subscribe(CLOSED_CHANNEL)
             while True:
                 job = self.get(job_id)

@@ -1,0 +1,39 @@
+# docker build --target cpu -t opdoctor:cpu .
+# docker build --target gpu -t opdoctor:gpu .
+
+FROM python:3.11-slim AS wheel
+COPY . /source
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
+
+
+FROM nvidia/cuda:12.6.3-runtime-ubuntu24.04 AS gpu
+# CuPy compiles its kernels at run time, against the CUDA runtime's headers.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends python3-venv cuda-cudart-dev-12-6 \
+    && rm -rf /var/lib/apt/lists/* \
+    && python3 -m venv /opt/opdoctor \
+    && install -d -o 10001 -g 10001 /data
+COPY requirements.txt /opt/opdoctor/
+RUN --mount=from=wheel,source=/wheel,target=/wheel \
+    /opt/opdoctor/bin/pip install --no-cache-dir -c /opt/opdoctor/requirements.txt "$(echo /wheel/*.whl)[gpu]"
+ENV PATH=/opt/opdoctor/bin:$PATH HOME=/tmp OPDOCTOR_DATA_DIR=/data CUDA_PATH=/usr/local/cuda
+USER 10001:10001
+ENTRYPOINT ["opdoctor"]
+CMD ["worker", "--device", "gpu"]
+
+
+FROM python:3.11-slim AS cpu
+# Paddle and MindSpore, if they are added later, link against OpenMP.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && install -d -o 10001 -g 10001 /data
+COPY requirements.txt /opt/opdoctor/
+RUN --mount=from=wheel,source=/wheel,target=/wheel \
+    pip install --no-cache-dir -c /opt/opdoctor/requirements.txt /wheel/*.whl
+ENV HOME=/tmp OPDOCTOR_DATA_DIR=/data
+USER 10001:10001
+VOLUME /data
+EXPOSE 8000
+ENTRYPOINT ["opdoctor"]
+CMD ["serve", "--host", "0.0.0.0"]

@@ -1,0 +1,96 @@
+import os
+import signal
+import socket
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from opdoctor.app.cli import main
+from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS, CommandError
+from opdoctor.app.processes.private_redis import private_redis
+from opdoctor.worker.queue.connection import connect
+from tests.service import OPDOCTOR, PATIENCE_SECONDS, Process, eventually, is_running, running_service
+
+JOBS = "/api/v1/jobs"
+
+
+def test_ctrl_c_drains_and_a_restart_goes_on_from_there(tmp_path, capsys):
+    data_dir = tmp_path / ("a long name, 很长 " * 8)
+    with running_service({"OPDOCTOR_GITEE_API_URL": "http://127.0.0.1:1"}, data_dir=data_dir) as service:
+        children = [service.pid_of("redis"), service.pid_of("worker-0")]
+        assert b"GITEE" not in Path(f"/proc/{children[1]}/environ").read_bytes()
+        assert main(["doctor", "--data-dir", str(data_dir)]) == 0
+        assert "cpu worker" in capsys.readouterr().out
+
+        running = service.client.post(JOBS, json={"code": "import time; time.sleep(1); print('late')"}).json()["id"]
+        eventually(lambda: service.client.get(f"{JOBS}/{running}").json()["status"] != "queued")
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(service.client.post, f"{JOBS}?wait=300", json={"code": "print('next')"})
+            eventually(lambda: len(service.events("job accepted")) == 2)
+            assert service.stop(signal.SIGINT) == 0
+        queued = waiting.result().json()["id"]
+        assert service.events("job finished")[0]["job"] == running
+        assert not any(map(is_running, children))
+        assert "traceback" not in service.log().lower()
+
+    with running_service(data_dir=data_dir) as service:
+        reports = [service.client.get(f"{JOBS}/{job}?wait=120").json()["report"] for job in (running, queued)]
+    assert [report["stdout"] for report in reports] == ["late\n", "next\n"]
+
+
+def test_with_redis_down_the_api_answers_503_and_then_recovers(tmp_path):
+    with ExitStack() as outer, ExitStack() as redis:
+        url = redis.enter_context(private_redis(tmp_path))
+        service = outer.enter_context(running_service(redis_url=url))
+        link = f"{JOBS}/{service.check('print(1)')['id']}"
+        redis.close()
+        for answer in (service.client.post(JOBS, json={"code": "1"}), *map(service.client.get, (link, "/healthz"))):
+            assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
+        assert "opdoctor_redis_up 0" in service.client.get("/metrics").text
+
+        redis.enter_context(private_redis(tmp_path))
+        assert service.client.get(link).json()["report"]["stdout"] == "1\n"
+        assert service.check("print(2)")["report"]["stdout"] == "2\n"
+
+
+def test_the_private_redis_is_private_and_one_to_a_data_directory(tmp_path):
+    with private_redis(tmp_path) as url, connect(url) as connection:
+        assert connection.config_get("port") == {"port": "0"}
+        assert stat.S_IMODE((tmp_path / "redis" / "redis.sock").stat().st_mode) == 0o600
+        refusal = rf"another `opdoctor serve` \(pid {os.getpid()}\)"
+        with pytest.raises(CommandError, match=refusal), private_redis(tmp_path):
+            pass
+
+
+def test_the_embedded_server_stands_in_when_none_is_on_the_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with private_redis(tmp_path) as url, connect(url) as connection:
+        assert "valkey_version" in connection.info()
+
+
+def test_a_damaged_store_is_reported_and_left_as_it_is(tmp_path):
+    with private_redis(tmp_path) as url, connect(url) as connection:
+        connection.set("a", "b")
+    journal = next(tmp_path.rglob("*.aof"))
+    journal.write_text("not a journal")
+    with pytest.raises(CommandError, match="did not start"), private_redis(tmp_path):
+        pass
+    assert journal.read_text() == "not a journal"
+
+
+def test_a_taken_port_is_one_sentence(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        command = [*OPDOCTOR, "serve", "--port", taken.getsockname()[1], "--data-dir", tmp_path]
+        with Process(command) as serve:
+            assert serve.process.wait(PATIENCE_SECONDS) == 1
+            assert serve.log().startswith("opdoctor serve: cannot listen on 127.0.0.1:")
+
+
+def test_without_a_card_a_gpu_worker_refuses_to_start_and_serve_stops_with_it(tmp_path):
+    command = [*OPDOCTOR, "serve", "--port", 0, "--workers", 1, "--data-dir", tmp_path]
+    with Process(command, {"OPDOCTOR_DEVICE": "gpu", "CUDA_VISIBLE_DEVICES": "-1"}) as serve:
+        assert serve.process.wait(PATIENCE_SECONDS) == EXIT_CANNOT_RUN_JOBS
+        assert "opdoctor worker: cannot run jobs here: no usable GPU" in serve.log()
