@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opdoctor.sandbox.engine.arrays import Array, ArrayModule
 from opdoctor.sandbox.engine.dtypes import common
 from opdoctor.sandbox.engine.errors import ShapeError
 from opdoctor.sandbox.engine.ops.creation import cast
@@ -10,14 +11,21 @@ from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
-__all__ = ["matmul"]
+__all__ = ["matmul", "matmul_array"]
 
 # BLAS does about this many multiply-adds in the time that a simple op takes for one element.
 _MULTIPLY_ADDS_PER_UNIT = 16
 
+
+def matmul_array(xp: ArrayModule, a: Array, b: Array) -> Array:
+    product = xp.matmul(a, b)
+    state.work += product.size * a.shape[-1] // _MULTIPLY_ADDS_PER_UNIT
+    return product
+
+
 _matmul = primitive(
     "matmul",
-    lambda xp, a, b: xp.matmul(a, b),
+    matmul_array,
     a=lambda g, b: matmul(g, swap_axes(b)),
     b=lambda g, a: matmul(swap_axes(a), g),
 )
@@ -32,7 +40,6 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     out = _matmul(
         reshape(left, (1, a.size)) if a.ndim == 1 else left, reshape(right, (b.size, 1)) if b.ndim == 1 else right
     )
-    state.work += out.size * a.shape[-1] // _MULTIPLY_ADDS_PER_UNIT
     if a.ndim > 1 and b.ndim > 1:
         return out
     rows, columns = out.shape[-2:-1] if a.ndim > 1 else (), out.shape[-1:] if b.ndim > 1 else ()
