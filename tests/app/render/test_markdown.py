@@ -63,6 +63,7 @@ REAL = {"runtime": "real", "profile": "paddle-2.6.2", "device": "cpu"}
         ({"ran_on": REAL}, ["2.6.2"]),
         ({"ran_on": REAL, "reproduced": False}, []),
         ({"ran_on": REAL, "verdict": "clean"}, []),
+        ({"ran_on": REAL, "verdict": "environment"}, []),
         ({"comparison": compared(("builtin", "2.6.2", "ok", "faulty"), ("real", "3.3.1", "ok", "faulty"))}, ["3.3.1"]),
         ({"comparison": compared(("real", "3.3.1", "error", "faulty"))}, []),
         (

@@ -5,13 +5,14 @@ import math
 import signal
 import threading
 import time
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from types import FrameType
 
 from redis import RedisError
 from rq import Queue, Retry, SimpleWorker, get_current_job
-from rq.exceptions import StopRequested
+from rq.exceptions import DequeueTimeout, StopRequested
 from rq.job import Job
 from rq.scheduler import RQScheduler
 from rq.serializers import JSONSerializer
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 _PATIENCE = timedelta(hours=24)
 _MOST_FAILURES = 16
 _LONGEST_BACKOFF_SECONDS = 3600
-_RECONNECT_SECONDS = 1
+_POLL_SECONDS = 1
 
 # RQ calls `perform` by name, with nothing but what the queue holds.
 _responder: ContextVar[Responder] = ContextVar("responder")
@@ -69,10 +70,8 @@ def _seconds_until_retry(job: Job, error: Exception) -> int | None:
 class _Worker(SimpleWorker):
     """Does the scheduler's work too, as a scheduler process that is killed keeps its lock for a minute."""
 
-    max_connection_wait_time = _RECONNECT_SECONDS
-
     def __init__(self, queue: Queue, lease: Lease, stopping: threading.Event) -> None:
-        # RQ blocks for `worker_ttl - 15` seconds at a time.
+        # RQ raises the connection's timeout to `worker_ttl - 5` seconds.
         super().__init__([queue], connection=queue.connection, serializer=JSONSerializer, worker_ttl=16)
         self._lease = lease
         self._due = RQScheduler([queue], connection=queue.connection, serializer=JSONSerializer)
@@ -82,12 +81,19 @@ class _Worker(SimpleWorker):
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         self._stopping.set()
 
+    def dequeue_job_and_maintain_ttl(self, timeout: int | None, max_idle_time: int | None = None) -> tuple[Job, Queue]:
+        """RQ's own loop cannot be stopped while Redis is away. From this one, an outage ends the worker."""
+        while not (self._stopping.is_set() or self._lease.lost):
+            self.heartbeat()
+            _requeue_abandoned(self.queues[0])
+            self._due.enqueue_scheduled_jobs()  # type: ignore[no-untyped-call]
+            with suppress(DequeueTimeout):
+                if taken := Queue.dequeue_any(self.queues, _POLL_SECONDS, self.connection, serializer=JSONSerializer):
+                    return taken
+        raise StopRequested
+
     def run_maintenance_tasks(self) -> None:
-        """RQ calls this before every pop, as it never counts as done."""
-        if self._stopping.is_set() or self._lease.lost:
-            raise StopRequested
-        _requeue_abandoned(self.queues[0])
-        self._due.enqueue_scheduled_jobs()  # type: ignore[no-untyped-call]
+        """RQ's would fail an abandoned task, where we take it up again."""
 
     def subscribe(self) -> None:
         """RQ's remote commands are not offered."""
@@ -118,10 +124,10 @@ def consume(responder: Responder, store: JobStore, lease_seconds: float) -> None
     while not stopping.is_set():
         try:
             lease = Lease(store.redis, lease_seconds)
-            if lease.acquire(_RECONNECT_SECONDS):
+            if lease.acquire(_POLL_SECONDS):
                 with lease:
                     log.info("the bot is at work")
                     _Worker(task_queue(store.redis), lease, stopping).work(logging_level="CRITICAL")
         except RedisError as error:
             log.warning("Redis is away; the bot waits", extra={"error": str(error)})
-            time.sleep(_RECONNECT_SECONDS)
+            time.sleep(_POLL_SECONDS)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from opdoctor.app.locations import default_data_dir
 from opdoctor.worker.supervision.errors import ConfinementError
 from opdoctor.worker.supervision.limits import Limits
 from opdoctor.worker.supervision.sandbox import Sandbox
@@ -15,8 +16,7 @@ from opdoctor.worker.supervision.sandbox import Sandbox
 @contextmanager
 def starting_sandbox(data_dir: str | None, wants_gpu: bool) -> Iterator[Sandbox]:
     """Its fork server loads in the background. It must still be entered, which tests the confinement."""
-    default = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "opdoctor"
-    folder = Path(data_dir).expanduser().absolute() if data_dir else default
+    folder = Path(data_dir).expanduser().absolute() if data_dir else default_data_dir()
     limits = _limits()
     with ExitStack() as stack:
         sandbox = Sandbox(limits, data_dir=folder, spare=False)

@@ -6,7 +6,7 @@ from opdoctor.app.render.plain import harmless, harmless_lines
 
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 # Forges look for mentions, references and addresses after Markdown's escapes are undone, but never inside code.
-_ACTED_ON = re.compile(r"[@#$]|://|www\.|(?<![a-z])gh-\d|![0-9]|:[\w+-]+:", re.IGNORECASE)
+_ACTED_ON = re.compile(r"[@#$]|://|www\.|gh-\d|![0-9]|:[\w+-]+:", re.IGNORECASE)
 _WORD = re.compile(r"[!-~]+")
 _SYNTAX = re.compile(r"[\\`*_\[\]<>&~|]")
 _BLOCK_OPENING = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))")

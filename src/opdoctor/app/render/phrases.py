@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from opdoctor.app.render.plain import shortened
 from opdoctor.worker.contract import (
     Check,
+    ComparedRun,
     Comparison,
     Environment,
     Fix,
@@ -67,7 +68,7 @@ _RAN_ON = Message("Ran on {runtime} ({device}).", "运行环境：{runtime}，{d
 _STATED = Message("Stated environment: `{environment}`.", "所述环境：`{environment}`。")
 _NOT_RUN = Message("No code was run.", "未运行任何代码。")
 _REPRODUCED_ON = Message("Reproduced on {runtimes}.", "已在{runtimes} 上复现。")
-_SAME_ERROR = Message("The built-in engine raised the error in your log.", "内置引擎抛出了与日志相同的错误。")
+_SAME_ERROR = Message("Our run raised the error in your log.", "我们的运行抛出了与日志相同的错误。")
 _OTHER_RESULT = Message("Our run did not raise the error in your log.", "我们的运行没有抛出日志中的错误。")
 _FIX_VERIFIED = Message("Fix, which we ran and checked", "修复（已运行并通过检查）")
 _FIX_CONFIRMED = Message(
@@ -101,27 +102,31 @@ def provenance(report: Report) -> str:
 
 def reproduction(report: Report) -> str | None:
     """Only a run on a real framework earns the words "reproduced on"."""
-    if report.reproduced is False:
-        return _OTHER_RESULT[report.language]
     if real := _real_runs_that_show_it(report):
         return _REPRODUCED_ON(runtimes=listed(map(_runtime, real)))[report.language]
-    return _SAME_ERROR[report.language] if report.reproduced else None
+    if report.reproduced is None or report.ran_on is None:
+        return None
+    return (_SAME_ERROR if report.reproduced else _OTHER_RESULT)[report.language]
 
 
 def _real_runs_that_show_it(report: Report) -> list[RanOn]:
-    if report.verdict not in (Verdict.FAULTY, Verdict.ENVIRONMENT):
-        return []
-    runs = [report.ran_on] if report.ran_on else []
-    if report.comparison:
-        # A real run that fails in some other way than the one diagnosed has the same verdict, yet reproduces nothing.
-        raised = report.error is not None
-        runs += [
-            run.ran_on
-            for run in report.comparison.runs
-            if run.verdict is report.verdict
-            and (report.verdict is Verdict.ENVIRONMENT or (run.outcome == "error") == raised)
-        ]
-    return list({run.profile: run for run in runs if run.runtime == "real"}.values())
+    runs = list(report.comparison.runs) if report.comparison else []
+    if report.ran_on and report.reproduced is not False:
+        runs.append(
+            ComparedRun(ran_on=report.ran_on, outcome="error" if report.error else "ok", verdict=report.verdict)
+        )
+    real = (run.ran_on for run in runs if run.ran_on.runtime == "real" and _shows_the_fault(run, report))
+    return list({ran_on.profile: ran_on for ran_on in real}.values())
+
+
+def _shows_the_fault(run: ComparedRun, report: Report) -> bool:
+    """The same verdict is not enough: a run may fail in another way, or be judged for a version that it is not."""
+    if run.verdict is not report.verdict:
+        return False
+    if report.verdict is Verdict.ENVIRONMENT:
+        return run.outcome in ("error", "crash") or any(each.code == "framework-bug" for each in report.diagnoses)
+    same_ending = (run.outcome == "error") == (report.error is not None)
+    return report.verdict is Verdict.FAULTY and report.reproduced is not False and same_ending
 
 
 def fix_heading(fix: Fix) -> Message:

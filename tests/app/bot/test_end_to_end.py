@@ -1,0 +1,220 @@
+"""A real service and worker between the forges' stand-ins. Each test has a thread of its own."""
+
+import itertools
+import threading
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from opdoctor.app.bot.threads import MARKER
+from opdoctor.worker.queue.store import JobStore
+from tests.app.bot.forges import (
+    APP_ID,
+    REPORTER,
+    SECRET,
+    TOKEN,
+    Fault,
+    StandIn,
+    example,
+    gitee_delivery,
+    github_delivery,
+)
+from tests.service import OPDOCTOR, Process, running_redis, running_service
+
+PROGRAM = "```python\nscale = {}\ngrad = scale['@someone']\n```"
+ISSUE = f"The backward of my Paddle PyLayer custom op gives no gradient.\n\n{PROGRAM}\n"
+CHINESE_ISSUE = f"我用 Paddle 的 PyLayer 写了自定义算子，反向传播时拿不到梯度，请帮忙看看。\n\n{PROGRAM}\n"
+PAGE = "# Custom op\n\nSome prose.\n\n```python\n>>> 1 + 1\n3\n```\n"
+NUMBERS = itertools.count(1)
+
+
+def variables(github, gitee, **more):
+    return {
+        "OPDOCTOR_GITHUB_API_URL": github.url,
+        "OPDOCTOR_GITHUB_WEBHOOK_SECRET": SECRET,
+        "OPDOCTOR_GITEE_API_URL": gitee.url,
+        "OPDOCTOR_GITEE_WEBHOOK_SECRET": SECRET,
+        "OPDOCTOR_GITEE_TOKEN": TOKEN,
+        "OPDOCTOR_PUBLIC_URL": "https://doctor.example.org",
+        "OPDOCTOR_LOG_LEVEL": "debug",
+        "NO_PROXY": "127.0.0.1",
+    } | {f"OPDOCTOR_{name.upper()}": value for name, value in more.items()}
+
+
+class World(SimpleNamespace):
+    def outcomes(self, number, count=1):
+        """What came of the thread's first `count` tasks."""
+
+        def so_far():
+            events = self.service.events("the bot answered")
+            found = [event["outcome"] for event in events if event["subject"].endswith((f"#{number}", f"!{number}"))]
+            return found if len(found) >= count else None
+
+        return self.service.until(so_far)
+
+    def deliver(self, delivery):
+        assert self.service.client.post(**delivery).json() == {"status": "queued"}
+        return delivery
+
+    def issue(self, number, body, action="opened", minute=0):
+        payload = example(f"issues.{action}")
+        payload["issue"] |= {"number": number, "body": body, "updated_at": f"2026-01-01T00:{minute:02}:00Z"}
+        self.github.posts[str(number)] = payload["issue"]
+        return github_delivery("issues", payload)
+
+    def command(self, number, body):
+        payload = example("issue_comment.created")
+        payload["issue"] = self.github.posts[str(number)]
+        payload["comment"] |= self.github.comment(number, body)
+        return github_delivery("issue_comment", payload)
+
+    def job_behind(self, reply):
+        job_id = reply.partition("https://doctor.example.org/jobs/")[2].partition(")")[0]
+        return self.service.client.get(f"/api/v1/jobs/{job_id}").json()
+
+
+@pytest.fixture(scope="module")
+def world(app_key, app_pem):
+    with StandIn("github", app_key.public_key()) as github, StandIn("gitee") as gitee:
+        settings = variables(github, gitee, github_app_id=APP_ID, github_app_key=app_pem)
+        with running_service(settings) as service:
+            yield World(service=service, github=github, gitee=gitee)
+            for secret in (TOKEN, SECRET, app_pem.split("\n")[1]):
+                assert secret not in service.log()
+
+
+@pytest.fixture
+def number():
+    return next(NUMBERS)
+
+
+def test_one_comment_follows_an_issue_through_redelivery_and_edits(world, number):
+    opened = world.deliver(world.issue(number, ISSUE))
+    world.deliver(opened)
+    assert world.outcomes(number, 2) == ["posted", "redelivered"]
+    [reply] = world.github.replies(number)
+    assert reply.startswith(f"{MARKER}\n### opdoctor: faulty")
+    assert "/codes/runtime-error) · line 5" in reply
+    assert world.job_behind(reply)["request"]["fix"]
+
+    world.deliver(world.issue(number, "One more line.\n" + ISSUE, "edited", minute=1))
+    world.outcomes(number, 3)
+    world.deliver(opened | {"headers": opened["headers"] | {"X-GitHub-Delivery": "a late one"}})
+    assert world.outcomes(number, 4)[2:] == ["updated", "unchanged"]
+    [reply] = world.github.replies(number)
+    assert "/codes/runtime-error) · line 6" in reply
+
+
+def test_an_off_topic_issue_gets_no_comment(world, number):
+    world.deliver(world.issue(number, example("issues.opened")["issue"]["body"]))
+    assert world.outcomes(number) == ["silent"]
+    assert world.github.comments[str(number)] == []
+
+
+def test_a_command_finds_our_comment_on_a_later_page_and_leaves_a_forgery_alone(world, number):
+    world.issue(number, "My PyLayer has a wrong gradient.")
+    stranger = {"login": "stranger", "type": "User"}
+    forgery = world.github.comment(number, f"{MARKER}\nforged", stranger)
+    for _ in range(230):
+        world.github.comment(number, "Same here.", stranger)
+    world.github.comment(number, f"{MARKER}\nstale", world.github.account)
+    world.deliver(world.command(number, f"/opdoctor paddle==2.6.2 real compare banana\n\n{PROGRAM}"))
+    assert world.outcomes(number) == ["updated"]
+    [reply] = world.github.replies(number)
+    request = world.job_behind(reply)["request"]
+    assert (request["environment"]["version"], request["compare"]) == ("2.6.2", True)
+    assert "runtime-error" in reply
+    assert "Not understood in the command: `banana`." in reply
+    assert "not installed here" in reply
+    assert "Reproduced on" not in reply
+    assert forgery["body"].endswith("forged")
+
+
+def test_faults_are_outlasted_and_a_lost_answer_posts_nothing_twice(world, number):
+    comments = f".*/{number}/comments"
+    world.github.faults += [
+        Fault(f"GET {comments}", 403, {"Retry-After": "2"}),
+        Fault(f"POST {comments}", 502, after=True),
+    ]
+    world.deliver(world.issue(number, ISSUE))
+    assert world.outcomes(number) == ["unchanged"]
+    assert len(world.github.replies(number)) == 1
+    limited, next_try, *_ = world.github.times(f"GET {comments}")
+    assert next_try - limited >= 2
+
+
+def test_a_revoked_installation_token_is_replaced(world, number):
+    world.github.tokens.clear()
+    world.deliver(world.issue(number, ISSUE))
+    assert world.outcomes(number) == ["posted"]
+
+
+def test_a_refusal_is_logged_and_not_repeated(world, number):
+    world.github.faults.append(Fault(f"GET .*/{number}/comments", 403))
+    world.deliver(world.issue(number, ISSUE))
+    [event] = world.service.until(lambda: world.service.events("the bot gave up"))
+    assert "403" in event["error"]
+
+
+def test_gitee_is_answered_in_chinese_from_what_its_api_says(world):
+    world.gitee.posts["IG6E9"] = {"title": "反向报错", "body": CHINESE_ISSUE, "user": REPORTER}
+    for _ in range(120):
+        world.gitee.comment("IG6E9", "同问", {"login": "stranger"})
+    world.gitee.faults.append(Fault("POST .*/IG6E9/comments", 500, after=True))
+    opened = gitee_delivery("Issue Hook", "open", issue={"number": "IG6E9", "body": "words that nobody signed"})
+    world.deliver(opened)
+    world.deliver(opened)
+    assert world.outcomes("IG6E9", 2) == ["unchanged", "unchanged"]
+
+    note = world.gitee.comment("IG6E9", "/opdoctor paddle 3.3.1")
+    world.deliver(gitee_delivery("Note Hook", "comment", issue={"number": "IG6E9"}, comment=note))
+    assert world.outcomes("IG6E9", 3)[2] == "updated"
+    [reply] = world.gitee.replies("IG6E9")
+    assert "### opdoctor: 代码有缺陷" in reply
+    assert "paddle 3.3.1" in reply
+    assert "nobody signed" not in world.job_behind(reply)["request"]["text"]
+
+
+@pytest.mark.parametrize("name", ["github", "gitee"])
+def test_a_pull_request_has_the_examples_that_it_touches_checked(world, number, name):
+    forge = getattr(world, name)
+    payload = example("pull_request.opened")
+    payload["pull_request"]["number"] = number
+    forge.posts[str(number)] = payload["pull_request"]
+    forge.files = {
+        "docs/例子 #1.md": (PAGE, "@@ -7 +7 @@\n-2\n+3"),
+        "docs/prose_only.md": (PAGE, "@@ -3 +3 @@\n-Some porse.\n+Some prose."),
+        "setup.py": ("raise SystemExit\n", None),
+    }
+    merge_request = gitee_delivery("Merge Request Hook", "open", pull_request={"number": number})
+    world.deliver(github_delivery("pull_request", payload) if name == "github" else merge_request)
+    assert world.outcomes(number) == ["posted"]
+    [reply] = forge.replies(number)
+    assert [line for line in reply.split("\n") if line.startswith("### ")] == ["### `docs/例子 #1.md`: faulty"]
+    assert "doc-example" in reply
+
+
+def test_a_service_killed_in_mid_job_and_again_in_mid_post_comments_once(number):
+    with ExitStack() as stack:
+        github, gitee = stack.enter_context(StandIn("github")), stack.enter_context(StandIn("gitee"))
+        redis = stack.enter_context(ExitStack())
+        redis_url = redis.enter_context(running_redis())
+        settings = variables(github, gitee, github_token=TOKEN, lease_seconds=1)
+        posting, never_answered = f"POST .*/{number}/comments", threading.Event()
+        stack.callback(never_answered.set)
+        github.faults.append(Fault(posting, 500, after=True, gate=never_answered))
+        with running_service(settings, redis_url=redis_url, workers=0) as service:
+            first = World(service=service, github=github)
+            first.deliver(first.issue(number, ISSUE))
+            service.until(lambda: JobStore(redis_url).totals()["open"])
+            service.kill()
+        with running_service(settings, redis_url=redis_url) as service:
+            service.until(lambda: github.times(posting))
+            service.kill()
+        bot = stack.enter_context(Process([*OPDOCTOR, "bot", "--redis-url", redis_url], settings))
+        assert World(service=bot).outcomes(number) == ["unchanged"]
+        assert len(github.replies(number)) == 1
+        redis.close()
+        bot.until(lambda: bot.events("Redis is away; the bot waits"))
+        assert bot.stop() == 0
