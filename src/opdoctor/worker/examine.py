@@ -1,0 +1,55 @@
+"""Checks one program that is ready to run."""
+
+from opdoctor.worker.contract import Environment, Gradient, Graph, Language, Runtime, Severity
+from opdoctor.worker.diagnosis import Diagnosed, diagnose
+from opdoctor.worker.examination import Examination
+from opdoctor.worker.facts import GradientFact, GraphFact
+from opdoctor.worker.runs import Runner
+
+
+def examine(
+    code: str,
+    environment: Environment,
+    runner: Runner,
+    *,
+    runtime: Runtime = "auto",
+    fix: bool = False,
+    compare: bool = False,
+    language: Language = "en",
+) -> Examination:
+    diagnosed = diagnose(code, environment, runner)
+    return _examination(diagnosed, language)
+
+
+def _examination(diagnosed: Diagnosed, language: Language) -> Examination:
+    facts = diagnosed.facts
+    return Examination(
+        ran_on=facts.ran_on,
+        findings=diagnosed.findings,
+        stdout=facts.outcome.stdout,
+        stderr=facts.outcome.stderr,
+        error=facts.error.public() if facts.error else None,
+        gradients=[Gradient.model_construct(**vars(gradient)) for gradient in facts.of(GradientFact)],
+        graph=_graph(diagnosed),
+        checks=[check.worded(language) for check in diagnosed.checks],
+    )
+
+
+def _graph(diagnosed: Diagnosed) -> Graph:
+    graph = diagnosed.facts.first(GraphFact)
+    if graph is None:
+        return Graph()
+    errors = [finding for finding in diagnosed.findings if finding.severity is Severity.ERROR]
+    ops, lines = {finding.op for finding in errors}, {finding.line for finding in errors}
+    for node in graph.nodes:
+        if node.kind == "custom":
+            node.faulty = node.op in ops or node.op.removesuffix("_grad") in ops
+        else:
+            node.faulty = node.kind == "op" and node.line is not None and node.line in lines
+    ids = {node.id for node in graph.nodes}
+    return Graph.model_construct(
+        nodes=graph.nodes,
+        edges=[edge for edge in graph.edges if ids.issuperset(edge)],
+        cut_edges=[edge for edge in graph.cut_edges if ids.issuperset(edge)],
+        truncated=graph.truncated,
+    )

@@ -1,0 +1,63 @@
+"""An exception that no more specific rule explains."""
+
+from collections.abc import Iterator
+
+from opdoctor.worker.contract import Severity
+from opdoctor.worker.facts import Facts
+from opdoctor.worker.findings import Finding
+from opdoctor.worker.ruling.rule import Example, all_rules, rule
+from opdoctor.worker.wording import Message
+
+RAISED = Message("The program stopped with {type}: {text}", "程序因 {type} 而终止：{text}")
+CALLED_FROM = Message("reached from here", "由这里调用")
+NEEDS_OUTSIDE = Message(
+    "The program needs a file, the network or another process, which a job cannot have ({type}: {text}).",
+    "程序需要文件、网络或其他进程，而任务中无法使用它们（{type}：{text}）。",
+)
+MAKE_IT_WHOLE = Message(
+    "Replace that step with a few made-up tensors of the same shape.", "请把这一步换成几个形状相同的自造张量。"
+)
+
+# Confinement causes these, and the same line may be fine on the user's machine.
+_OUTSIDE_WORLD = {"FileNotFoundError", "PermissionError", "URLError", "gaierror", "EOFError", "NotADirectoryError"}
+
+
+@rule(
+    "runtime-error",
+    Severity.ERROR,
+    title=Message("The program raised an exception", "程序抛出了异常"),
+    explanation=Message(
+        "A syntax error or an exception that no other code explains. The line is the innermost one of your own code.",
+        "语法错误，或其他诊断码无法解释的异常。所指的行是你自己代码中最内层的那一行。",
+    ),
+    example=Example(
+        """
+        import torch
+
+        x = torch.ones(2, 3, requires_grad=True)
+        (x @ x).sum().backward()
+        """,
+        {"x @ x": "x @ x.T"},
+    ),
+    follows_from={"gradient-shape", "gradient-dtype", "graph-broken", "missing-gradient", "kernel-fault"},
+)
+def check(facts: Facts) -> Iterator[Finding]:
+    error = facts.error
+    if error is None or facts.outcome.limit is not None:
+        return
+    if error.fault is not None and any(error.fault.cause in other.causes for other in all_rules()):
+        return
+    text = error.message.strip().partition("\n")[0][:500]
+    if error.type in _OUTSIDE_WORLD:
+        message = NEEDS_OUTSIDE(type=error.type, text=text)
+        yield Finding("missing-information", Severity.WARNING, message, line=error.line, advice=MAKE_IT_WHOLE)
+        return
+    callers = dict.fromkeys(frame.line for frame in reversed(error.frames) if frame.line != error.line)
+    yield Finding(
+        "runtime-error",
+        Severity.ERROR,
+        RAISED(type=error.type, text=text),
+        line=error.line,
+        related=[(line, CALLED_FROM) for line in list(callers)[:3]],
+        evidence={"exception": error.type},
+    )
