@@ -6,6 +6,7 @@ from opdoctor.sandbox.engine.ops.arithmetic import *
 from opdoctor.sandbox.engine.ops.contractions import *
 from opdoctor.sandbox.engine.ops.convolution import *
 from opdoctor.sandbox.engine.ops.creation import *
+from opdoctor.sandbox.engine.ops.decompositions import *
 from opdoctor.sandbox.engine.ops.elementary import *
 from opdoctor.sandbox.engine.ops.gathering import *
 from opdoctor.sandbox.engine.ops.indexing import *
@@ -20,7 +21,9 @@ from opdoctor.sandbox.engine.ops.reductions import *
 from opdoctor.sandbox.engine.ops.resampling import *
 from opdoctor.sandbox.engine.ops.scans import *
 from opdoctor.sandbox.engine.ops.shapes import *
+from opdoctor.sandbox.engine.ops.solvers import *
 from opdoctor.sandbox.engine.ops.sorting import *
+from opdoctor.sandbox.engine.ops.special import *
 from opdoctor.sandbox.engine.ops.statistics import *
 from opdoctor.sandbox.engine.ops.strided import *
 from opdoctor.sandbox.engine.ops.windows import *

@@ -158,7 +158,7 @@ def conv_transpose(
     output_padding: Sizes = 0,
     output_size: Sizes | None = None,
 ) -> Tensor:
-    """`weight` is (in, out / groups, *kernel). With "same" padding the output's size is the input's times the stride."""
+    """`weight` is (in, out / groups, *kernel). With "same" padding, sizes grow by exactly the stride."""
     image = image_of(x)
     if weight.ndim != x.ndim or weight.shape[0] != x.shape[1] or groups < 1 or x.shape[1] % groups:
         raise ShapeError(f"with groups={groups}, a weight of {list(weight.shape)} does not fit {list(x.shape)}")
