@@ -41,4 +41,4 @@ def configure_logging(settings: Settings) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("opdoctor").setLevel(settings.log_level.upper())
     # RQ repeats an outage several times a second; the worker reports it once.
-    logging.getLogger("rq").setLevel(logging.DEBUG if settings.log_level == "debug" else logging.CRITICAL)
+    logging.getLogger("rq.worker").setLevel(logging.DEBUG if settings.log_level == "debug" else logging.CRITICAL)

@@ -49,13 +49,13 @@ def _web_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def usage_error(error: ValidationError, flags: Collection[str] = ()) -> CommandError:
+def _usage_error(error: ValidationError, flags: Collection[str]) -> CommandError:
     """Names the flag or variable at fault, but never its value, which may be a secret."""
     sentences = []
     for problem in error.errors():
-        names = [str(name) for name in problem["loc"][:1]]
-        source = [f"--{name.replace('_', '-')}" if name in flags else PREFIX + name.upper() for name in names]
-        sentences.append(": ".join([*source, problem["msg"].removeprefix("Value error, ")]))
+        name = str(problem["loc"][0])
+        source = f"--{name.replace('_', '-')}" if name in flags else PREFIX + name.upper()
+        sentences.append(f"{source}: {problem['msg'].removeprefix('Value error, ')}")
     return CommandError("; ".join(sentences), exit_code=2)
 
 
@@ -110,7 +110,7 @@ class Settings(BaseSettings):
         try:
             return cls(**flags)
         except ValidationError as error:
-            raise usage_error(error, flags) from None
+            raise _usage_error(error, flags) from None
 
     @property
     def on_loopback(self) -> bool:

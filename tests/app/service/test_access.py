@@ -52,6 +52,7 @@ def test_keys_guard_submitting_deleting_and_metrics_but_not_a_permanent_link(api
     link = post(client, {"X-API-Key": OTHER_KEY}).headers["Location"]
     assert client.get(link).status_code == 202
     assert client.get("/api/v1/environments").json()["needs_key"]
+    assert "ApiKey" in client.get("/openapi.json").json()["components"]["securitySchemes"]
     assert [client.get("/metrics", headers=headers).status_code for headers in ({}, BEARER)] == [401, 200]
     assert [client.delete(link, headers=headers).status_code for headers in ({}, BEARER)] == [401, 204]
 

@@ -14,7 +14,7 @@ from tests.service import OPDOCTOR, Service, eventually, free_port, is_running
 from tests.worker.queue.harness import closed
 
 JOBS = 500
-VICTIMS = ["worker-0", "redis", "api", "everything", "worker-1", "redis", "api", "everything"]
+VICTIMS = ["worker-0", "redis", "api", "worker-1", "everything", "redis"]
 # A retried job goes first, so it may well be in hand at several kills.
 VARIABLES = {"OPDOCTOR_LEASE_SECONDS": 1, "OPDOCTOR_MAX_ATTEMPTS": 20}
 

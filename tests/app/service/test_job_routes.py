@@ -160,6 +160,10 @@ def test_environments_lists_profiles_live_workers_and_limits(service):
     assert (offered["limits"]["code_bytes"], offered["limits"]["jobs_per_minute"]) == (MAX_CODE_BYTES, None)
 
 
+def test_codes_are_explained(service):
+    assert "runtime-error" in [entry["code"] for entry in service.client.get("/api/v1/codes").json()]
+
+
 def test_metrics_count_jobs_and_never_name_one(service):
     def samples():
         families = text_string_to_metric_families(service.client.get("/metrics").text)

@@ -12,7 +12,9 @@ from opdoctor.app.cli import main
 from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS, CommandError
 from opdoctor.app.processes.private_redis import private_redis
 from opdoctor.worker.queue.connection import connect
+from opdoctor.worker.queue.store import JobStore
 from tests.service import OPDOCTOR, PATIENCE_SECONDS, Process, eventually, is_running, running_service
+from tests.worker.queue.harness import submit
 
 JOBS = "/api/v1/jobs"
 
@@ -65,10 +67,14 @@ def test_the_private_redis_is_private_and_one_to_a_data_directory(tmp_path):
             pass
 
 
-def test_the_embedded_server_stands_in_when_none_is_on_the_path(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with private_redis(tmp_path) as url, connect(url) as connection:
-        assert "valkey_version" in connection.info()
+def test_the_embedded_server_stands_in_and_leaves_files_that_any_other_reads(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        with private_redis(tmp_path) as url, connect(url) as connection:
+            assert "valkey_version" in connection.info()
+            job_id = submit(JobStore(url))
+    with private_redis(tmp_path) as url:
+        assert JobStore(url).get(job_id).status == "queued"
 
 
 def test_a_damaged_store_is_reported_and_left_as_it_is(tmp_path):

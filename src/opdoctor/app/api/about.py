@@ -11,6 +11,7 @@ from opdoctor.app.api.jobs import MAX_WAIT_SECONDS
 from opdoctor.app.api.problems import documented, retry_after
 from opdoctor.app.api.state import state_of
 from opdoctor.sandbox.profiles import store as profiles
+from opdoctor.worker.catalogue import CodeEntry, entries
 from opdoctor.worker.contract import MAX_CODE_BYTES, MAX_TEXT_BYTES, Device, Framework, Mode
 from opdoctor.worker.queue.routing import LiveWorker, runtimes_on_offer
 
@@ -55,6 +56,7 @@ class Environments(BaseModel):
     limits: ServiceLimits
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", responses=documented(503))
 def get_health(request: Request) -> Health:
     """200 once a job can run: Redis answers and a worker is alive."""
@@ -84,6 +86,12 @@ def get_environments(request: Request) -> Environments:
             run=_tightest_limits(workers),
         ),
     )
+
+
+@router.get("/api/v1/codes")
+def get_codes() -> list[CodeEntry]:
+    """What each diagnosis code means."""
+    return entries()
 
 
 def _tightest_limits(workers: list[LiveWorker]) -> dict[str, float]:

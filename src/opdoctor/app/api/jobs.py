@@ -1,11 +1,11 @@
 """The job routes."""
 
-import asyncio
 import logging
 import re
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ValidationError
 
@@ -46,7 +46,7 @@ class _GraphOfReport(BaseModel):
     "",
     response_model=Job,
     response_description="The job has finished or failed.",
-    responses=_STILL_OPEN | documented(400, 401, 403, 408, 413, 415, 422, 429, 503),
+    responses=_STILL_OPEN | documented(400, 401, 403, 404, 408, 413, 415, 422, 429, 503),
     openapi_extra={"requestBody": _BODY, "security": _KEY},
 )
 async def submit_job(request: Request, wait: Wait = 0) -> Response:
@@ -56,7 +56,7 @@ async def submit_job(request: Request, wait: Wait = 0) -> Response:
     await _count_against_rate_limit(api, client)
     if not _JSON_TYPE.fullmatch(request.headers.get("content-type", "")):
         raise HTTPException(415, "send the body as JSON, with `Content-Type: application/json`")
-    job = await asyncio.to_thread(_accept, api, await request.body(), client)
+    job = await run_in_threadpool(_accept, api, await request.body(), client)
     if wait:
         try:
             job = await _load(api, job.id, wait)
@@ -104,13 +104,13 @@ async def delete_job(request: Request, job_id: JobId) -> None:
     job = await _load(api, job_id)
     if api.settings.exposed and not client.has_key and client.name != job.client:
         raise HTTPException(403, "only the client that submitted a job, or the holder of an API key, may delete it")
-    await asyncio.to_thread(api.store.delete, job_id)
+    await run_in_threadpool(api.store.delete, job_id)
     log.info("job deleted", extra={"job": job_id, "client": client.name})
 
 
 async def _count_against_rate_limit(api: ApiState, client: Client) -> None:
     limit = api.settings.jobs_per_minute
-    if limit and (delay := await asyncio.to_thread(api.store.throttle, client.name, limit)):
+    if limit and (delay := await run_in_threadpool(api.store.throttle, client.name, limit)):
         raise HTTPException(429, f"over the limit of {limit} jobs a minute", retry_after(delay))
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 import redis.asyncio
+from fastapi.concurrency import run_in_threadpool
 
 from opdoctor.worker.queue.connection import TIMEOUT_SECONDS, Outage
 from opdoctor.worker.queue.store import CLOSED_CHANNEL, RECHECK_SECONDS, JobStore, StoredJob
@@ -30,7 +31,7 @@ class Waiters:
                 wakeup.clear()
                 last_look = self._released or time.monotonic() >= deadline
                 try:
-                    job = await asyncio.to_thread(self._store.get, job_id)
+                    job = await run_in_threadpool(self._store.get, job_id)
                 except Outage:
                     if last_look:
                         raise

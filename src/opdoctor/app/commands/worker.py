@@ -6,6 +6,7 @@ from dataclasses import asdict
 from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS, CommandError
 from opdoctor.app.logs import configure_logging
 from opdoctor.app.settings import PREFIX, Settings
+from opdoctor.worker.contract import JobRequest
 from opdoctor.worker.pipeline import answer
 from opdoctor.worker.queue.consumer import Consumer, WorkPolicy
 from opdoctor.worker.supervision.errors import ConfinementError, SandboxError
@@ -28,7 +29,8 @@ def run(args: argparse.Namespace) -> int:
     policy = WorkPolicy(settings.lease_seconds, settings.max_attempts, settings.job_timeout_seconds, asdict(limits))
     try:
         with Sandbox(limits, device=settings.device, card=settings.card, data_dir=settings.data_dir) as sandbox:
-            sandbox.wait_until_ready()
+            # The worker counts as healthy only after one whole job, which also warms it for the first real one.
+            answer(JobRequest(code="pass"), sandbox)
             Consumer(settings.redis_url, sandbox, answer, policy).run()
     except ConfinementError as error:
         raise CommandError(f"cannot run jobs here: {error}", EXIT_CANNOT_RUN_JOBS) from None

@@ -66,6 +66,8 @@ def private_redis(data_dir: Path, fsync: str = "no") -> Iterator[str]:
         "appendonly": "yes",
         # "everysec" is not offered: it holds acknowledged writes back during a slow fsync, and kill -9 loses them.
         "appendfsync": fsync,
+        # Snapshots differ between Redis, Valkey and their versions, and PATH may offer another one next time.
+        "aof-use-rdb-preamble": "no",
         "save": "",
         "logfile": "redis.log",
         "loglevel": "warning",

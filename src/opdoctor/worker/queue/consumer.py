@@ -197,11 +197,16 @@ class _Listener(SimpleWorker):
 
     def execute_job(self, job: Ticket, queue: Queue) -> None:
         self.set_state(WorkerStatus.BUSY)
-        self._consumer.take(job.id, queue.name)
+        try:
+            self._consumer.take(job.id, queue.name)
+        except Exception:
+            log.exception("could not take a job; the sweeper will queue it again", extra={"job": job.id})
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
-        """Only sets a flag: raising here could drop a job that has just been popped."""
-        self._consumer.stopping = True
+        """Unlike RQ's, this never calls Redis, and a second signal does not abandon the job."""
+        first, self._consumer.stopping = not self._consumer.stopping, True
+        if first and self.get_state() == WorkerStatus.IDLE:
+            raise StopRequested
 
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
         """RQ calls this three times a job, at three round trips each; `rq info` needs far fewer."""
