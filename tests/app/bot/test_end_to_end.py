@@ -22,9 +22,15 @@ from tests.app.bot.forges import (
 )
 from tests.service import OPDOCTOR, Process, running_redis, running_service
 
-PROGRAM = "```python\nscale = {}\ngrad = scale['@someone']\n```"
-ISSUE = f"The backward of my Paddle PyLayer custom op gives no gradient.\n\n{PROGRAM}\n"
-CHINESE_ISSUE = f"我用 Paddle 的 PyLayer 写了自定义算子，反向传播时拿不到梯度，请帮忙看看。\n\n{PROGRAM}\n"
+PROGRAM = """```python
+class Scale:
+    def backward(self, grad):
+        return grad * {}["@someone"]
+
+Scale().backward(1.0)
+```"""
+ISSUE = f"The backward of my custom op gives no gradient.\n\n{PROGRAM}\n"
+CHINESE_ISSUE = f"我写了自定义算子，反向传播时拿不到梯度，请帮忙看看。\n\n{PROGRAM}\n"
 PAGE = "# Custom op\n\nSome prose.\n\n```python\n>>> 1 + 1\n3\n```\n"
 NUMBERS = itertools.count(1)
 
@@ -95,7 +101,7 @@ def test_one_comment_follows_an_issue_through_redelivery_and_edits(world, number
     assert world.outcomes(number, 2) == ["posted", "redelivered"]
     [reply] = world.github.replies(number)
     assert reply.startswith(f"{MARKER}\n### opdoctor: faulty")
-    assert "/codes/runtime-error) · line 5" in reply
+    assert "/codes/runtime-error) · line 6" in reply
     assert world.job_behind(reply)["request"]["fix"]
 
     world.deliver(world.issue(number, "One more line.\n" + ISSUE, "edited", minute=1))
@@ -103,7 +109,7 @@ def test_one_comment_follows_an_issue_through_redelivery_and_edits(world, number
     world.deliver(opened | {"headers": opened["headers"] | {"X-GitHub-Delivery": "a late one"}})
     assert world.outcomes(number, 4)[2:] == ["updated", "unchanged"]
     [reply] = world.github.replies(number)
-    assert "/codes/runtime-error) · line 6" in reply
+    assert "/codes/runtime-error) · line 7" in reply
 
 
 def test_an_off_topic_issue_gets_no_comment(world, number):
@@ -113,13 +119,13 @@ def test_an_off_topic_issue_gets_no_comment(world, number):
 
 
 def test_a_command_finds_our_comment_on_a_later_page_and_leaves_a_forgery_alone(world, number):
-    world.issue(number, "My PyLayer has a wrong gradient.")
+    world.issue(number, "My custom op has a wrong gradient.")
     stranger = {"login": "stranger", "type": "User"}
     forgery = world.github.comment(number, f"{MARKER}\nforged", stranger)
     for _ in range(230):
         world.github.comment(number, "Same here.", stranger)
     world.github.comment(number, f"{MARKER}\nstale", world.github.account)
-    world.deliver(world.command(number, f"/opdoctor paddle==2.6.2 real compare banana\n\n{PROGRAM}"))
+    world.deliver(world.command(number, f"/opdoctor 2.6.2 real compare banana\n\n{PROGRAM}"))
     assert world.outcomes(number) == ["updated"]
     [reply] = world.github.replies(number)
     request = world.job_behind(reply)["request"]
@@ -167,12 +173,12 @@ def test_gitee_is_answered_in_chinese_from_what_its_api_says(world):
     world.deliver(opened)
     assert world.outcomes("IG6E9", 2) == ["unchanged", "unchanged"]
 
-    note = world.gitee.comment("IG6E9", "/opdoctor paddle 3.3.1")
+    note = world.gitee.comment("IG6E9", "/opdoctor 3.3.1")
     world.deliver(gitee_delivery("Note Hook", "comment", issue={"number": "IG6E9"}, comment=note))
     assert world.outcomes("IG6E9", 3)[2] == "updated"
     [reply] = world.gitee.replies("IG6E9")
-    assert "### opdoctor: 代码有缺陷" in reply
-    assert "paddle 3.3.1" in reply
+    assert "### opdoctor: 有缺陷" in reply
+    assert "`3.3.1`" in reply
     assert "nobody signed" not in world.job_behind(reply)["request"]["text"]
 
 

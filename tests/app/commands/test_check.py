@@ -49,10 +49,10 @@ def test_several_files_exit_with_the_worst_verdict(check):
 
 
 def test_variables_stand_in_for_options_and_yield_to_them(check):
-    result = check("-", "--version", "2.6.2", stdin=CLEAN, json="1", framework="paddle", version="1.8.5", language="zh")
+    result = check("-", "--version", "2.6.2", stdin=CLEAN, json="1", mode="eager", version="1.8.5", language="zh")
     report = json.loads(result.out)
     assert (result.code, report["verdict"], report["language"]) == (0, "clean", "zh")
-    assert (report["environment"]["framework"], report["environment"]["version"]) == ("paddle", "2.6.2")
+    assert (report["environment"]["mode"], report["environment"]["version"]) == ("eager", "2.6.2")
 
 
 def test_a_limit_is_inconclusive(check):

@@ -53,7 +53,7 @@ def diagnosis(**changes):
         "message": "`Tanh.backward` disagrees with its forward.",
         "advice": "Square `y`.",
         "related": [{"line": 7, "note": "saved here", "source": "    ctx.save(y)"}],
-        "evidence": {"worst_element": [0, 1], "expected": 0.41997434161},
+        "evidence": {"method": "Tanh.backward", "worst_element": [0, 1], "expected": 0.41997434161},
         "help": "/codes/wrong-gradient",
     } | changes
 

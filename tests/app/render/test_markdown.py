@@ -41,7 +41,7 @@ def test_the_verdict_comes_first_then_diagnosis_fix_and_folded_details():
 
 def test_no_links_without_a_public_url_and_no_mermaid_where_it_is_not_drawn():
     text = reply(faulty(language="zh"), mermaid=False)
-    assert text.startswith("### opdoctor: 代码有缺陷")
+    assert text.startswith("### opdoctor: 有缺陷")
     assert "](" not in text
     assert "mermaid" not in text
     assert "y = Tanh" in text

@@ -70,7 +70,7 @@ def test_a_comparison_in_chinese_lines_up():
     comparison = compared(("builtin", "2.6.2", "ok", "clean"), ("real", "2.6.2", "crash", "environment"))
     page = render(faulty(language="zh", comparison=comparison), "op.py")
     assert "错误[wrong-gradient]" in page
-    assert "\n  内置引擎      正常运行  未发现问题\n  paddle-2.6.2  崩溃      环境问题\n" in page
+    assert "\n  内置引擎      正常运行  通过\n  paddle-2.6.2  崩溃      环境问题\n" in page
 
 
 def test_long_output_is_cut_and_counted():

@@ -117,8 +117,7 @@ class _Reply:
         report = self.subject.report
         name = code(shortened(self.subject.filename, _LONGEST_LINE)) if self.subject.filename else "opdoctor"
         yield f"### {name}: {phrases.VERDICTS[report.verdict][self.language]}"
-        summary = report.summary if report.relevant else phrases.OFF_TOPIC[self.language]
-        yield _sentence(" ".join(filter(None, [summary, phrases.reproduction(report)])))
+        yield _sentence(" ".join(filter(None, [report.summary, phrases.reproduction(report)])))
         provenance = _sentence(phrases.provenance(report))
         if self.site and self.subject.job_id:
             provenance += " " + _PLAYGROUND(url=f"{self.site}/jobs/{self.subject.job_id}")[self.language]
@@ -140,7 +139,7 @@ class _Reply:
             + f": {_sentence(related.note)}"
             for related in diagnosis.related[:_SHOWN_RELATED]
         ]
-        evidence = list(phrases.evidence_rows(diagnosis.evidence))[:_SHOWN_EVIDENCE]
+        evidence = list(phrases.evidence_rows(diagnosis))[:_SHOWN_EVIDENCE]
         items += [f"- {_sentence(key)}: {code(value)}" for key, value in evidence]
         if items:
             yield "\n".join(items)

@@ -11,6 +11,7 @@ from opdoctor.worker.contract import (
     Check,
     ComparedRun,
     Comparison,
+    Diagnosis,
     Environment,
     Fix,
     Gradient,
@@ -26,8 +27,8 @@ _SHOWN_VALUES = 6
 _LONGEST_EVIDENCE = 300
 
 VERDICTS = {
-    Verdict.CLEAN: Message("clean", "未发现问题"),
-    Verdict.FAULTY: Message("faulty", "代码有缺陷"),
+    Verdict.CLEAN: Message("clean", "通过"),
+    Verdict.FAULTY: Message("faulty", "有缺陷"),
     Verdict.ENVIRONMENT: Message("environment", "环境问题"),
     Verdict.INCONCLUSIVE: Message("inconclusive", "无法判断"),
 }
@@ -45,7 +46,6 @@ CHECKS = Message("Checks", "检查项")
 GRADIENTS = Message("Gradients", "梯度")
 OUTPUT = Message("Output", "程序输出")
 MORE_LINES = Message("… {count} more lines", "……另有 {count} 行")
-OFF_TOPIC = Message("This is not about autograd or custom ops.", "内容与自动微分或自定义算子无关。")
 
 _RUN_OUTCOMES = {
     "ok": Message("ran", "正常运行"),
@@ -135,9 +135,10 @@ def fix_heading(fix: Fix) -> Message:
     return _FIX_CONFIRMED(runtime=fix.confirmed_on) if fix.confirmed_on else _FIX_VERIFIED
 
 
-def evidence_rows(evidence: dict[str, JsonValue]) -> Iterator[tuple[str, str]]:
-    for key, value in evidence.items():
-        if value not in (None, "", [], {}):
+def evidence_rows(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
+    """Without what the message has just quoted."""
+    for key, value in diagnosis.evidence.items():
+        if value not in (None, "", [], {}) and f"`{value}`" not in diagnosis.message:
             yield key.replace("_", " "), shortened(_compact(value), _LONGEST_EVIDENCE)
 
 

@@ -92,7 +92,7 @@ class _Page:
             else:
                 yield f"{margin('|', related.line)} {harmless(related.source)}"
                 yield f"{margin('|')} {self._paint(_underline(related.source, '-'), _BLUE)} {note}"
-        for key, value in phrases.evidence_rows(diagnosis.evidence):
+        for key, value in phrases.evidence_rows(diagnosis):
             yield f"{margin('=')} {self._paint(harmless(key) + ':', _DIM)} {harmless(value)}"
         if diagnosis.advice:
             advice = self._prose(diagnosis.advice, digits + 4)
@@ -137,8 +137,7 @@ class _Page:
         verdict = self._paint(
             phrases.VERDICTS[report.verdict][report.language], _BOLD, _VERDICT_COLOURS[report.verdict]
         )
-        summary = report.summary if report.relevant else phrases.OFF_TOPIC[report.language]
-        yield f"{self._paint(self.filename + ':', _BOLD)} {verdict}: {self._prose(summary)}"
+        yield f"{self._paint(self.filename + ':', _BOLD)} {verdict}: {self._prose(report.summary)}"
         if reproduction := phrases.reproduction(report):
             yield f"  {self._prose(reproduction)}"
         yield f"  {self._paint(harmless(phrases.provenance(report)), _DIM)}"
