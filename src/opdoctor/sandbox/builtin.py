@@ -18,8 +18,10 @@ from opdoctor.sandbox.ending import run_program
 from opdoctor.sandbox.engine.errors import EngineError
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.observation.budget import LoopBudget
+from opdoctor.sandbox.observation.expectations import Expectations
 from opdoctor.sandbox.observation.gradients import Gradients
 from opdoctor.sandbox.observation.graph import GraphDump
+from opdoctor.sandbox.observation.non_finite import NonFiniteTrace, NonFiniteWatch
 from opdoctor.sandbox.observation.observer import Observer
 from opdoctor.sandbox.profiles import store
 
@@ -53,10 +55,12 @@ def run(order: dict[str, Any]) -> None:
             store.resolve(framework, order.get("version")), order.get("device"), order.get("mode")
         )
     sys.meta_path.append(Strangers())
-    observers: list[Observer] = [LoopBudget(), Gradients(), GraphDump()]
+    non_finite = NonFiniteTrace() if order.get("trace_non_finite") else NonFiniteWatch()
+    observers: list[Observer] = [LoopBudget(), Gradients(), Expectations(), non_finite, GraphDump()]
     state.listeners = observers
     completed = run_program(order["code"], lambda error: isinstance(error, EngineError) or accidents.is_ours(error))
     journal.emit("program-ended", completed=completed)
     state.listeners, state.recording, state.grad_enabled = (), False, True
+    state.on_primitive = state.on_call = None
     for observer in observers:
         observer.report(completed)

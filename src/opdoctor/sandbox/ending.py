@@ -13,6 +13,9 @@ from opdoctor.sandbox.trouble import LoopStopped, NotEmulated, fault_of
 _MAX_FRAMES = 30
 _MAX_MESSAGE = 4000
 
+# The exception that the program died of, for observers that look into its frames.
+fatal_error: BaseException | None = None
+
 
 def run_program(code: str, is_our_accident: Callable[[BaseException], bool]) -> bool:
     """Whether the program ran to its end, or as far as its budget allowed."""
@@ -55,6 +58,8 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def report(error: BaseException) -> None:
+    global fatal_error
+    fatal_error = error
     frames = user_frames(error)
     line = frames[-1].lineno if frames else None
     message = str(error)

@@ -20,7 +20,9 @@ _SUMMARIES = {
         "No fault was found in the code, but the stated environment cannot run it{where}.",
         "代码中未发现问题，但所述环境无法运行它{where}。",
     ),
-    Verdict.INCONCLUSIVE: Message("We could not tell whether the code is right{where}.", "无法判断代码是否正确{where}。"),
+    Verdict.INCONCLUSIVE: Message(
+        "We could not tell whether the code is right{where}.", "无法判断代码是否正确{where}。"
+    ),
 }
 _CAUSE = Message(": `{code}`", "：`{code}`")
 _CAUSE_AT_LINE = Message(": `{code}` at line {line}", "：第 {line} 行，`{code}`")

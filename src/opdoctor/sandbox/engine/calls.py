@@ -30,6 +30,7 @@ class Call:
         "scope",
         "shape",
         "source",
+        "starts_graph",
         "tracked",
         "variant",
     )
@@ -45,6 +46,8 @@ class Call:
         self.dtype: DType | None = None
         # Whether a gradient can flow into its result.
         self.tracked = False
+        # Whether its result was made a leaf, so that gradients end there whatever it was computed from.
+        self.starts_graph = False
         self.saved: tuple[Call, ...] = ()
         self.saves_output = False
         # A backward call differentiates `source`, and its `order` is one higher; forward calls have order 0.

@@ -55,6 +55,9 @@ class Listener:
     def pass_finished(self, backward_pass: Pass) -> None:
         pass
 
+    def gradient_missed(self, tensor: Tensor) -> None:
+        """`tensor.grad` was read, and there is none."""
+
     def written(self, target: Tensor, source: Any) -> None:
         """`target` is about to be overwritten in place."""
 

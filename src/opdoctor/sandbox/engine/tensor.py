@@ -10,6 +10,7 @@ from opdoctor.sandbox.engine.arrays import Array
 from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.dtypes import FLOATS, DType
 from opdoctor.sandbox.engine.nodes import Leaf, Node
+from opdoctor.sandbox.engine.state import state
 
 if TYPE_CHECKING:
     from typing_extensions import TypeAlias
@@ -106,7 +107,7 @@ class Tensor:
             self.node = self._own_leaf()
             self.view = None
             if self.origin is not None:
-                self.origin.tracked = True
+                self.origin.tracked = self.origin.starts_graph = True
         return self
 
     def _own_leaf(self) -> Leaf:
@@ -118,7 +119,11 @@ class Tensor:
     def grad(self) -> Tensor | None:
         """A leaf's gradient, or that of a non-leaf after `retain_grad`."""
         holder = self.node or self.leaf
-        return None if holder is None else holder.grad
+        gradient = None if holder is None else holder.grad
+        if gradient is None:
+            for listener in state.listeners:
+                listener.gradient_missed(self)
+        return gradient
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:

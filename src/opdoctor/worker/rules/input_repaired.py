@@ -14,7 +14,9 @@ SYNTHETIC = Message(
     "accuracies mean nothing.",
     "没有下载 `{dataset}`，而是用几批形状相同的合成数据代替，因此损失和准确率没有参考意义。",
 )
-LEFT_OUT = Message("Calls to `{package}` were skipped, as they only draw.", "已跳过对 `{package}` 的调用，它们只负责显示。")
+LEFT_OUT = Message(
+    "Calls to `{package}` were skipped, as they only draw.", "已跳过对 `{package}` 的调用，它们只负责显示。"
+)
 ASSUMED = Message(
     "Nothing calls `{op}`, so we called it as `{call}`.", "代码中没有调用 `{op}`，因此我们以 `{call}` 的方式调用了它。"
 )

@@ -12,14 +12,18 @@ NAME = Message("The built-in engine does not emulate `{what}`.", "内置引擎�
 ARGUMENT = Message(
     "The built-in engine does not emulate `{what}` with `{argument}`.", "内置引擎没有模拟带 `{argument}` 的 `{what}`。"
 )
-THIS_USE = Message("The built-in engine cannot run `{what}` on these arguments.", "内置引擎无法用这些参数运行 `{what}`。")
+THIS_USE = Message(
+    "The built-in engine cannot run `{what}` on these arguments.", "内置引擎无法用这些参数运行 `{what}`。"
+)
 THIS_LINE = Message("The built-in engine cannot run this line.", "内置引擎无法运行这一行。")
 COMPILED = Message(
-    "`{what}` is compiled code, which opdoctor neither builds nor runs.", "`{what}` 是编译型代码，opdoctor 不会编译或运行它。"
+    "`{what}` is compiled code, which opdoctor neither builds nor runs.",
+    "`{what}` 是编译型代码，opdoctor 不会编译或运行它。",
 )
 NO_BLAME = Message("This says nothing against your code.", "这并不表示你的代码有问题。")
 CUT_SHORT = Message(
-    "The run ended before its checks were finished (exit status {status}).", "运行在检查完成之前就结束了（退出码 {status}）。"
+    "The run ended before its checks were finished (exit status {status}).",
+    "运行在检查完成之前就结束了（退出码 {status}）。",
 )
 USE_REAL = Message(
     "Leave it out if the op does not need it, or use a server that has the real framework (`opdoctor env add`).",

@@ -16,7 +16,9 @@ LIMITS = {
     "disk": Message("disk", "磁盘"),
     "facts": Message("report size", "报告大小"),
 }
-REACHED = Message("The run reached its {limit} limit ({size}) and was stopped.", "运行达到{limit}上限（{size}），已被终止。")
+REACHED = Message(
+    "The run reached its {limit} limit ({size}) and was stopped.", "运行达到{limit}上限（{size}），已被终止。"
+)
 SHRINK = Message(
     "A gradient check needs only the op and one small batch: use smaller tensors, fewer steps and less printing.",
     "检查梯度只需要算子和一小批数据：请减小张量、减少步数和打印。",

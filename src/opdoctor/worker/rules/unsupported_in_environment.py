@@ -42,10 +42,12 @@ ALSO_HERE = Message("used here too", "这里也用到了它")
 
 LACKS = {
     "kernel-type": Message(
-        "{framework} cannot run a `{name}` kernel on {device}.", "{framework} 无法在 {device} 上运行 `{name}` 类型的内核。"
+        "{framework} cannot run a `{name}` kernel on {device}.",
+        "{framework} 无法在 {device} 上运行 `{name}` 类型的内核。",
     ),
     "intrinsic": Message(
-        "The hybrid DSL of {framework} has no `{name}` on {device}.", "{framework} 的 Hybrid DSL 在 {device} 上没有 `{name}`。"
+        "The hybrid DSL of {framework} has no `{name}` on {device}.",
+        "{framework} 的 Hybrid DSL 在 {device} 上没有 `{name}`。",
     ),
     "default-kernel-type": Message(
         "In {framework}, `ops.Custom` takes a function for a `pyfunc` by default, no longer for a hybrid kernel, and "
@@ -53,7 +55,9 @@ LACKS = {
         "在 {framework} 中，`ops.Custom` 默认把函数当作 `pyfunc` 而不再是 hybrid 内核，因此要求提供 `out_shape` 和 `out_dtype`。",
     ),
 }
-LACKS_OTHER = Message("{framework} does not support `{name}` on {device}.", "{framework} 在 {device} 上不支持 `{name}`。")
+LACKS_OTHER = Message(
+    "{framework} does not support `{name}` on {device}.", "{framework} 在 {device} 上不支持 `{name}`。"
+)
 REMEDIES = {
     "intrinsic": Message(
         "Write it with other intrinsics, or use a device that has it.", "请用其他内置函数改写，或换用支持它的设备。"

@@ -123,7 +123,7 @@ class _Results:
         if tensor.leaf is None or tensor.origin is None:
             tensor.origin = call
             if tensor.leaf is not None:
-                tensor.leaf.call = call
+                tensor.leaf.call, call.starts_graph = call, True
         if tensor.node is not None:
             call.tracked = True
             self._settle_saved(tensor, tensor.node, is_view)

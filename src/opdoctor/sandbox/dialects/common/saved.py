@@ -14,6 +14,7 @@ from opdoctor.sandbox.engine.nodes import Stamp, check_unchanged, stamp
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.program import current_line
+from opdoctor.sandbox.trouble import fault_of
 
 
 class SavedValues:
@@ -76,11 +77,15 @@ class SavedValues:
         try:
             with state.changed(on_call=report_stale_reads if stale else outer_tracer):
                 yield
+        except Exception as error:
+            fault = fault_of(error) or {}
+            if fault.get("cause") == "overlapping-write":
+                journal.note("backward-write", op=self.call.op, target="incoming", line=fault["line"])
+            raise
         finally:
             for target, storage, writes in exposed:
                 if storage.writes != writes and storage.writer is not None:
-                    writer = storage.writer
-                    journal.note("backward-write", op=self.call.op, target=target, writer=writer.op, line=writer.line)
+                    journal.note("backward-write", op=self.call.op, target=target, line=storage.writer.line)
 
 
 def _copy_of(handle: Handle) -> Handle:

@@ -1,0 +1,128 @@
+"""The op protocol is misused: how the op is declared or called, or how its context saves and loads."""
+
+from collections.abc import Iterator
+
+from opdoctor.worker.contract import Severity
+from opdoctor.worker.facts import Facts
+from opdoctor.worker.findings import Finding
+from opdoctor.worker.ruling.causes import Cause, explain
+from opdoctor.worker.ruling.rule import Example, rule
+from opdoctor.worker.wording import Message
+
+CAUSES = {
+    "called-instance": Cause(
+        Message("An instance of `{op}` is called like a function.", "把 `{op}` 的实例当作函数来调用了。"),
+        Message(
+            "Call `{op}.apply(...)` on the class. Make `forward` and `backward` static methods that take `ctx`, and "
+            "pass settings as arguments, not to `__init__`.",
+            "请直接调用 `{op}.apply(...)`。把 `forward` 和 `backward` 写成接收 `ctx` 的静态方法，配置项作为实参传入，而不是传给 `__init__`。",
+        ),
+    ),
+    "misnamed-backward": Cause(
+        Message(
+            "`{op}` defines `{found}`, but {framework} looks only for `{wanted}`, so this gradient is never used.",
+            "`{op}` 定义的是 `{found}`，但 {framework} 只会查找 `{wanted}`，所以这个梯度从未生效。",
+        ),
+        Message("Rename it to `{wanted}`.", "请把它重命名为 `{wanted}`。"),
+    ),
+    "context-misuse": Cause(
+        Message(
+            "The context of {framework} cannot be used as `{attribute}`.",
+            "{framework} 的上下文不能这样使用：`{attribute}`。",
+        ),
+        Message("{instead}", "{instead}"),
+    ),
+    "saved-non-tensor": Cause(
+        Message(
+            "`save_for_backward` is given a {got}; it takes only tensors.",
+            "`save_for_backward` 只接受张量，这里传入的是 {got}。",
+        ),
+        Message("Keep other values as attributes: `ctx.name = value`.", "其他值请存为属性：`ctx.name = value`。"),
+    ),
+    "nothing-saved": Cause(
+        Message(
+            "The backward of `{op}` reads saved tensors that the forward did not save.",
+            "`{op}` 的反向读取了前向并未保存的张量。",
+        ),
+        Message(
+            "Save them all in one `ctx.save_for_backward(...)`: a second call replaces the first.",
+            "请在一次 `ctx.save_for_backward(...)` 中保存全部张量：第二次调用会覆盖第一次。",
+        ),
+    ),
+    "keyword-order": Cause(
+        Message(
+            "`{op}` is called with its tensors in the order `{given}`, but declares `{declared}`. Gradients are matched "
+            "in the order of the call, so they reach the wrong inputs.",
+            "调用 `{op}` 时张量的顺序是 `{given}`，而声明的顺序是 `{declared}`。梯度按调用顺序匹配，因此被分给了错误的输入。",
+        ),
+        Message("Pass the tensors by position.", "请按位置传入张量。"),
+    ),
+    "tensors-in-container": Cause(
+        Message(
+            "`{input}` of `{op}` is inside a list or tuple, where {framework} does not track it.",
+            "`{op}` 的 `{input}` 位于列表或元组之中，{framework} 不会追踪它。",
+        ),
+        Message(
+            "Pass and return tensors one by one: `{op}.apply(*tensors)`, and a tuple from `forward`.",
+            "请逐个传入和返回张量：使用 `{op}.apply(*tensors)`，并让 `forward` 返回元组。",
+        ),
+    ),
+    "no-tensor-output": Cause(
+        Message("The forward of `{op}` returns no tensor.", "`{op}` 的前向没有返回张量。"),
+        Message("Convert its result to a tensor before returning it.", "请先把结果转换成张量再返回。"),
+    ),
+    "forward-signature": Cause(
+        Message(
+            "The forward of `{op}` is missing, or does not fit this call.",
+            "`{op}` 的前向缺失，或其签名与这次调用不符。",
+        ),
+        Message(
+            "Write it as a static method `forward(ctx, ...)` that takes the arguments of `apply` after `ctx`.",
+            "请把它写成静态方法 `forward(ctx, ...)`，`ctx` 之后依次接收 `apply` 的实参。",
+        ),
+    ),
+}
+USE_INSTEAD = Message("Use `{instead}`.", "请改用 `{instead}`。")
+BELONGS_ELSEWHERE = Message(
+    "That belongs to another framework's protocol; keep what you need as an attribute of `ctx` in `forward`.",
+    "这是其他框架的写法；请在 `forward` 中把需要的信息存为 `ctx` 的属性。",
+)
+
+
+@rule(
+    "op-definition",
+    Severity.ERROR,
+    title=Message("The op is declared or called the wrong way", "算子的声明或调用方式有误"),
+    explanation=Message(
+        "Each framework has its own protocol for custom ops: the names of the methods, how the op is called, and how "
+        "its context saves and loads. Code carried over from another framework or an old version often breaks it.",
+        "每个框架都有自己的自定义算子协议：方法名、调用方式，以及上下文如何保存和读取。从其他框架或旧版本迁移来的代码常常不符合它。",
+    ),
+    example=Example(
+        """
+        import paddle
+
+        class Square(paddle.autograd.PyLayer):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.save_for_backward(x)
+                return x * x
+
+            @staticmethod
+            def backward(ctx, dy):
+                (x,) = ctx.saved_tensors
+                return 2 * x * dy
+
+        x = paddle.to_tensor([0.5, 1.5], stop_gradient=False)
+        Square.apply(x).sum().backward()
+        """,
+        {"saved_tensors": "saved_tensor()"},
+    ),
+    causes=CAUSES,
+)
+def check(facts: Facts) -> Iterator[Finding]:
+    for fault in facts.faults:
+        if fault.cause in CAUSES:
+            instead = fault.details.get("instead")
+            advice = USE_INSTEAD(instead=instead) if instead else BELONGS_ELSEWHERE
+            yield explain(facts, fault, "op-definition", CAUSES[fault.cause], instead=advice)

@@ -1,0 +1,60 @@
+"""A value that backward needs was overwritten after it was saved."""
+
+from collections.abc import Iterator
+
+from opdoctor.worker.contract import Severity
+from opdoctor.worker.facts import Facts
+from opdoctor.worker.findings import Finding
+from opdoctor.worker.ruling.causes import Cause, explain
+from opdoctor.worker.ruling.rule import Example, rule
+from opdoctor.worker.wording import Message
+
+CAUSE = Cause(
+    Message(
+        "{tensor} is overwritten here by `{writer}`, after `{op}` kept it for backward, so the gradient would be "
+        "computed from the new values.",
+        "`{op}` 为反向保留了{tensor}，随后它在这里被 `{writer}` 原地修改，梯度会用修改后的值来计算。",
+    ),
+    Message(
+        "Make a new tensor here (`y = y + z`, not `y += z`), write only after the backward pass, or save a `clone()`.",
+        "请在这里生成新张量（写 `y = y + z` 而不是 `y += z`），或等反向结束后再修改，或者保存一份 `clone()`。",
+    ),
+    {
+        "saved_line": Message("`{op}` keeps it here", "`{op}` 在这里保留了它"),
+        "read_line": Message("backward reads it here", "反向在这里读取它"),
+    },
+)
+NAMED = Message("`{name}`", " `{name}`")
+UNNAMED = Message("A tensor", "一个张量")
+
+
+@rule(
+    "saved-tensor-modified",
+    Severity.ERROR,
+    title=Message("A saved tensor was modified in place", "已保存的张量被原地修改"),
+    explanation=Message(
+        "Saving a tensor for backward keeps a reference, not a copy. The frameworks notice some later writes and raise. "
+        "They miss writes to what a Paddle `PyLayer` saved, to tensors kept as attributes of `ctx`, and writes through "
+        "`.data` or `set_value`; then the gradient is silently wrong.",
+        "为反向保存张量时保存的是引用而不是副本。框架能发现一部分后续写入并报错，但发现不了对 Paddle `PyLayer` 所存张量、"
+        "`ctx` 属性上的张量的写入，以及通过 `.data` 或 `set_value` 的写入；这时梯度会悄悄出错。",
+    ),
+    example=Example(
+        """
+        import torch
+
+        x = torch.tensor([0.5, -1.0], requires_grad=True)
+        y = torch.sigmoid(x)
+        y += 1
+        y.sum().backward()
+        """,
+        {"y += 1": "y = y + 1"},
+    ),
+    causes={"saved-tensor-modified"},
+    follows_from={"inplace-in-backward"},
+)
+def check(facts: Facts) -> Iterator[Finding]:
+    by_write = {each.line: each for each in facts.faults if each.cause == "saved-tensor-modified"}
+    for fault in by_write.values():
+        name = facts.source.written_at(fault.line) or facts.source.assigned_at(fault.line_of("made_line"))
+        yield explain(facts, fault, "saved-tensor-modified", CAUSE, tensor=NAMED(name=name) if name else UNNAMED)
