@@ -118,7 +118,7 @@ class CutPath(Fact):
     cut: Cut
     op: Name
     line: Line | None = None
-    subjects: list[Name] = []
+    subjects: list[Name]
     expected_line: Line | None = None
     # False where code that freezes something on purpose would look just the same.
     certain: bool
@@ -130,9 +130,11 @@ class CutPath(Fact):
     title=Message("The gradient's path is cut", "梯度的路径被切断"),
     explanation=Message(
         "The program expects a gradient (it reads `.grad`, asks `grad` for it, or gives the tensor to an optimizer), "
-        "the tensor does affect the loss, and yet no gradient arrives. The diagnosis names the line that cuts the path. "
+        "the tensor does affect the loss, and yet no gradient arrives. The diagnosis names the line that "
+        "cuts the path. "
         "Where the cut is explicit and nothing fails, it may be meant, and the verdict is `inconclusive`.",
-        "程序需要某个梯度（读取了 `.grad`、用 `grad` 求它，或把张量交给了优化器），该张量也确实影响损失，梯度却没有到达。"
+        "程序需要某个梯度（读取了 `.grad`、用 `grad` 求它，或把张量交给了优化器），该张量也确实影响损失，"
+        "梯度却没有到达。"
         "诊断会指出切断路径的那一行。如果切断是显式的且程序没有出错，它可能是有意的，此时结论为 `inconclusive`。",
     ),
     example=Example(

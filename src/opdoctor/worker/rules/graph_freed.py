@@ -18,7 +18,8 @@ CAUSES = {
         Message(
             "In a loop, compute that part anew in every step, or `detach()` what is carried over. To go through one "
             "graph twice, pass `retain_graph=True` the first time.",
-            "在循环中，请在每一步重新计算这一部分，或对跨步保留的张量做 `detach()`。若要对同一张图反向两次，请在第一次传入 `retain_graph=True`。",
+            "在循环中，请在每一步重新计算这一部分，或对跨步保留的张量做 `detach()`。若要对同一张图反向两次，"
+            "请在第一次传入 `retain_graph=True`。",
         ),
         {
             "op_line": Message("`{op}` ran once, here", "`{op}` 只在这里运行过一次"),
@@ -35,7 +36,8 @@ CAUSES = {
     explanation=Message(
         "A backward pass frees what the graph saved. A tensor computed once before a loop, or carried from one step to "
         "the next, takes the second pass back into that freed graph.",
-        "反向传播会释放计算图保存的内容。在循环之前只算过一次的张量，或跨步保留的张量，会让第二次反向传播回到已释放的图中。",
+        "反向传播会释放计算图保存的内容。在循环之前只算过一次的张量，或跨步保留的张量，"
+        "会让第二次反向传播回到已释放的图中。",
     ),
     example=Example(
         """

@@ -32,7 +32,8 @@ USE_A_COPY = Message("Compute into a new tensor, or `clone()` it first.", "请�
 ITEM_ASSIGNMENT = Message(
     "The backward of `{op}` returns a tensor built by item assignment. A public report traces a failing backward on "
     "a Paddle older than 2.6 to this; we have not measured those versions, and 2.6.2 runs it.",
-    "`{op}` 的反向返回了通过下标赋值构造的张量。有公开报告认为这会导致 2.6 之前的 Paddle 反向失败；我们没有实测那些版本，2.6.2 可以正常运行。",
+    "`{op}` 的反向返回了通过下标赋值构造的张量。有公开报告认为这会导致 2.6 之前的 Paddle 反向失败；"
+    "我们没有实测那些版本，2.6.2 可以正常运行。",
 )
 BUILD_WHOLE = Message(
     "On an older Paddle, build it in one step with `put_along_axis`, `scatter`, `where` or `stack`.",
@@ -72,7 +73,8 @@ def _close(first: Sequence[object], second: Sequence[object], scale: float | Non
     explanation=Message(
         "An incoming gradient may be shared with another branch of the graph, and a saved tensor with the caller. The "
         "program is run again with private copies: it is an error if a gradient changes, and otherwise a warning.",
-        "上游梯度可能与计算图的其他分支共用，已保存的张量可能与调用方共用。程序会用独立副本重新运行一次：梯度有变化则为错误，否则为警告。",
+        "上游梯度可能与计算图的其他分支共用，已保存的张量可能与调用方共用。程序会用独立副本重新运行一次："
+        "梯度有变化则为错误，否则为警告。",
     ),
     example=Example(
         """

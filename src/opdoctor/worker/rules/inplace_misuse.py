@@ -80,7 +80,8 @@ THIS_TENSOR = Message("This tensor", "该张量")
     explanation=Message(
         "Autograd cannot record a write to a leaf that needs a gradient, nor to some kinds of view. A custom op that "
         "writes to its input must say so, or the graph goes on describing the old values.",
-        "自动求导无法记录对需要梯度的叶子张量以及某些视图的写入。自定义算子若修改了输入就必须声明，否则计算图描述的仍是旧值。",
+        "自动求导无法记录对需要梯度的叶子张量以及某些视图的写入。自定义算子若修改了输入就必须声明，"
+        "否则计算图描述的仍是旧值。",
     ),
     example=Example(
         """

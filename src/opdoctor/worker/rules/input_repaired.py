@@ -55,7 +55,8 @@ def _note(message: Message, line: int | None = None) -> Finding:
     explanation=Message(
         "To make a paste run, opdoctor may mend its text, add an import, make up inputs for an op that nothing calls, "
         "replace a dataset with synthetic batches, or use the nearest measured version. Each such step is reported.",
-        "为了让粘贴的代码能够运行，opdoctor 可能会修补文本、补上 import、为无人调用的算子构造输入、用合成数据代替数据集，"
+        "为了让粘贴的代码能够运行，opdoctor 可能会修补文本、补上 import、为无人调用的算子构造输入、"
+        "用合成数据代替数据集，"
         "或使用最接近的实测版本。每一步都会如实报告。",
     ),
     example=Example(

@@ -14,7 +14,8 @@ CAUSES = {
         Message(
             "The kernel `{kernel}` reaches `{tensor}` at {index}, outside its shape {shape}. Compiled, it would touch "
             "whatever lies there.",
-            "内核 `{kernel}` 访问了 `{tensor}` 的 {index}，超出了它的形状 {shape}。编译后它会访问那块内存中的任意内容。",
+            "内核 `{kernel}` 访问了 `{tensor}` 的 {index}，超出了它的形状 {shape}。"
+            "编译后它会访问那块内存中的任意内容。",
         ),
         Message("Shorten the loop, or guard the edge with an `if`.", "请缩小循环范围，或用 `if` 处理边界。"),
     ),
@@ -22,7 +23,8 @@ CAUSES = {
         Message(
             "The kernel `{kernel}` leaves {count} of the {size} elements of `{tensor}` unwritten, first at {first}. "
             "Called directly it sees zeros there; compiled, it returns leftover memory.",
-            "内核 `{kernel}` 没有写入 `{tensor}` 的 {size} 个元素中的 {count} 个，第一个位于 {first}。直接调用时那里是 0，编译后则是残留的内存。",
+            "内核 `{kernel}` 没有写入 `{tensor}` 的 {size} 个元素中的 {count} 个，第一个位于 {first}。"
+            "直接调用时那里是 0，编译后则是残留的内存。",
         ),
         Message(
             "Write every element on every path, with an `else` if need be.",
@@ -31,7 +33,8 @@ CAUSES = {
     ),
     "kernel-reads-unwritten": Cause(
         Message(
-            "The kernel `{kernel}` reads `{tensor}` at {index} before writing it. Compiled, its buffers are not zeroed.",
+            "The kernel `{kernel}` reads `{tensor}` at {index} before writing it. Compiled, its buffers "
+            "are not zeroed.",
             "内核 `{kernel}` 在写入之前就读取了 `{tensor}` 的 {index}。编译后的缓冲区不会被清零。",
         ),
         Message("Set it to 0 before adding to it.", "请先把它置为 0 再累加。"),
@@ -44,12 +47,14 @@ CAUSES = {
         Message(
             "The DSL has `for` loops, `if`, scalar expressions and a fixed list of functions. For any other Python, "
             'use `func_type="pyfunc"`.',
-            'DSL 只支持 `for` 循环、`if`、标量表达式和一组固定的函数。需要其他 Python 写法时，请使用 `func_type="pyfunc"`。',
+            "DSL 只支持 `for` 循环、`if`、标量表达式和一组固定的函数。需要其他 Python 写法时，"
+            '请使用 `func_type="pyfunc"`。',
         ),
     ),
     "kernel-result": Cause(
         Message(
-            "The kernel `{kernel}` returns {aspect} {got}, but {declared} was declared. Its result is copied as raw bytes.",
+            "The kernel `{kernel}` returns {aspect} {got}, but {declared} was declared. Its result is copied "
+            "as raw bytes.",
             "内核 `{kernel}` 返回的{aspect}是 {got}，但声明的是 {declared}。它的结果是按原始字节复制的。",
         ),
         Message(
@@ -75,7 +80,8 @@ NOT_ALLOWED = Message("`{name}` is not allowed here.", "这里不允许使用 `{
         "A MindSpore hybrid kernel called directly is plain Python on zeroed arrays; compiled, it has no bounds checks "
         "and its buffers hold leftovers. A `pyfunc` result is copied as raw bytes. opdoctor runs kernels with bounds "
         "checks and tracks which elements were written.",
-        "MindSpore 的 hybrid 内核被直接调用时只是在清零的数组上运行的 Python；编译后则没有越界检查，缓冲区里是残留数据。"
+        "MindSpore 的 hybrid 内核被直接调用时只是在清零的数组上运行的 Python；编译后则没有越界检查，"
+        "缓冲区里是残留数据。"
         "`pyfunc` 的结果按原始字节复制。opdoctor 运行内核时会检查越界，并记录哪些元素被写入过。",
     ),
     example=Example(

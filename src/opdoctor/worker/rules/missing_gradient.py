@@ -32,7 +32,8 @@ CAUSES = {
         Message(
             "`{op}` uses its own parameter `{parameter}`, but its `bprop` gives gradients only for the inputs, so "
             "`{parameter}` gets none and never trains.",
-            "`{op}` 用到了自己的参数 `{parameter}`，但它的 `bprop` 只为输入给出梯度，因此 `{parameter}` 得不到梯度，永远不会更新。",
+            "`{op}` 用到了自己的参数 `{parameter}`，但它的 `bprop` 只为输入给出梯度，因此 `{parameter}` 得不到梯度，"
+            "永远不会更新。",
         ),
         Message(
             "Keep the parameter in an outer Cell, pass it in as an input, and return its gradient from `bprop`.",
@@ -53,7 +54,8 @@ DEFINE = Message("Define one that returns a gradient for each input.", "请定�
     explanation=Message(
         "The op has no backward, or its backward gives nothing for an input that needs a gradient and that the output "
         "depends on. The frameworks mostly accept this in silence, and that tensor never trains.",
-        "算子没有反向函数，或者反向没有为一个需要梯度且影响输出的输入给出梯度。框架大多不会报错，该张量也就永远不会更新。",
+        "算子没有反向函数，或者反向没有为一个需要梯度且影响输出的输入给出梯度。框架大多不会报错，"
+        "该张量也就永远不会更新。",
     ),
     example=Example(
         """

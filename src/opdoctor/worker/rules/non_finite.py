@@ -1,6 +1,7 @@
 """A NaN or Inf reaches the loss or a gradient."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from opdoctor.worker.contract import Number, Severity
 from opdoctor.worker.facts import Fact, Facts, Line, Name
@@ -38,7 +39,8 @@ GUARD_INPUT = Message(
 GUARD_BEFORE = Message(
     "Guard the input before this op, by a clamp or a small epsilon. Masking afterwards is too late: `where` sends a "
     "zero gradient into the branch it drops, and 0 times Inf is NaN.",
-    "请在该运算之前对输入做截断或加上很小的 epsilon。事后再屏蔽为时已晚：`where` 会向被丢弃的分支传入 0 梯度，而 0 乘以 Inf 得到 NaN。",
+    "请在该运算之前对输入做截断或加上很小的 epsilon。事后再屏蔽为时已晚：`where` 会向被丢弃的分支传入 0 梯度，"
+    "而 0 乘以 Inf 得到 NaN。",
 )
 CLEAN_DATA = Message("Replace those values before any arithmetic touches them.", "请在任何运算之前替换掉这些值。")
 NOTICED_HERE = Message("it reaches a result here", "它在这里传到了结果")
@@ -57,9 +59,9 @@ class Origin(Fact):
     line: Line | None = None
     stage: Literal["forward", "backward", "given"]
     value: Literal["nan", "inf", "-inf"]
-    index: list[int] = []
+    index: list[int]
     count: int = 1
-    operands: list[Number] = []
+    operands: list[Number]
 
 
 def _result(escape: Escape) -> Message:
@@ -76,7 +78,8 @@ def _result(escape: Escape) -> Message:
     title=Message("NaN or Inf reaches a result", "结果中出现 NaN 或 Inf"),
     explanation=Message(
         "When a loss or a gradient is not finite, the program is run again with every op watched, to find the first "
-        "one that made the value, in either pass. One that never reaches a result, such as a mask of `-inf`, is no error.",
+        "one that made the value, in either pass. One that never reaches a result, such as a mask of `-inf`, "
+        "is no error.",
         "当损失或梯度不是有限值时，程序会在监视每个运算的情况下重新运行，找出前向或反向中最先产生该值的运算。"
         "没有传到结果的非有限值（例如 `-inf` 掩码）不算错误。",
     ),

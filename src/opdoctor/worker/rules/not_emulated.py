@@ -57,7 +57,8 @@ class NotEmulated(Fact):
     explanation=Message(
         "The code uses an API, an argument or a package that is real but that opdoctor's engine does not have. "
         "The run stops there even if the code catches exceptions, because guessing could give a wrong answer.",
-        "代码用到了真实存在、但 opdoctor 引擎没有的 API、参数或包。即使代码捕获了异常，运行也会在此停止，因为猜测可能得出错误的结论。",
+        "代码用到了真实存在、但 opdoctor 引擎没有的 API、参数或包。即使代码捕获了异常，运行也会在此停止，"
+        "因为猜测可能得出错误的结论。",
     ),
     example=Example(
         """

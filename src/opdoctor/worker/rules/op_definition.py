@@ -15,7 +15,8 @@ CAUSES = {
         Message(
             "Call `{op}.apply(...)` on the class. Make `forward` and `backward` static methods that take `ctx`, and "
             "pass settings as arguments, not to `__init__`.",
-            "请直接调用 `{op}.apply(...)`。把 `forward` 和 `backward` 写成接收 `ctx` 的静态方法，配置项作为实参传入，而不是传给 `__init__`。",
+            "请直接调用 `{op}.apply(...)`。把 `forward` 和 `backward` 写成接收 `ctx` 的静态方法，配置项作为实参传入，"
+            "而不是传给 `__init__`。",
         ),
     ),
     "misnamed-backward": Cause(
@@ -51,9 +52,11 @@ CAUSES = {
     ),
     "keyword-order": Cause(
         Message(
-            "`{op}` is called with its tensors in the order `{given}`, but declares `{declared}`. Gradients are matched "
+            "`{op}` is called with its tensors in the order `{given}`, but declares `{declared}`. "
+            "Gradients are matched "
             "in the order of the call, so they reach the wrong inputs.",
-            "调用 `{op}` 时张量的顺序是 `{given}`，而声明的顺序是 `{declared}`。梯度按调用顺序匹配，因此被分给了错误的输入。",
+            "调用 `{op}` 时张量的顺序是 `{given}`，而声明的顺序是 `{declared}`。梯度按调用顺序匹配，"
+            "因此被分给了错误的输入。",
         ),
         Message("Pass the tensors by position.", "请按位置传入张量。"),
     ),
@@ -96,7 +99,8 @@ BELONGS_ELSEWHERE = Message(
     explanation=Message(
         "Each framework has its own protocol for custom ops: the names of the methods, how the op is called, and how "
         "its context saves and loads. Code carried over from another framework or an old version often breaks it.",
-        "每个框架都有自己的自定义算子协议：方法名、调用方式，以及上下文如何保存和读取。从其他框架或旧版本迁移来的代码常常不符合它。",
+        "每个框架都有自己的自定义算子协议：方法名、调用方式，以及上下文如何保存和读取。"
+        "从其他框架或旧版本迁移来的代码常常不符合它。",
     ),
     example=Example(
         """

@@ -42,7 +42,8 @@ class LoopStopped(Fact):
     explanation=Message(
         "Each job has limits on time, memory, output, threads and disk. A long training loop is stopped between two "
         "steps instead; that is only a note, and its ops are still checked.",
-        "每个任务都有时间、内存、输出、线程和磁盘上限。较长的训练循环则会在两步之间停止；这只是一条提示，其中的算子仍会被检查。",
+        "每个任务都有时间、内存、输出、线程和磁盘上限。较长的训练循环则会在两步之间停止；这只是一条提示，"
+        "其中的算子仍会被检查。",
     ),
     example=Example(
         """

@@ -33,10 +33,12 @@ UNNAMED = Message("A tensor", "一个张量")
     Severity.ERROR,
     title=Message("A saved tensor was modified in place", "已保存的张量被原地修改"),
     explanation=Message(
-        "Saving a tensor for backward keeps a reference, not a copy. The frameworks notice some later writes and raise. "
+        "Saving a tensor for backward keeps a reference, not a copy. The frameworks notice some later "
+        "writes and raise. "
         "They miss writes to what a Paddle `PyLayer` saved, to tensors kept as attributes of `ctx`, and writes through "
         "`.data` or `set_value`; then the gradient is silently wrong.",
-        "为反向保存张量时保存的是引用而不是副本。框架能发现一部分后续写入并报错，但发现不了对 Paddle `PyLayer` 所存张量、"
+        "为反向保存张量时保存的是引用而不是副本。框架能发现一部分后续写入并报错，"
+        "但发现不了对 Paddle `PyLayer` 所存张量、"
         "`ctx` 属性上的张量的写入，以及通过 `.data` 或 `set_value` 的写入；这时梯度会悄悄出错。",
     ),
     example=Example(

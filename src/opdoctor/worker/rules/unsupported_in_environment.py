@@ -52,7 +52,8 @@ LACKS = {
     "default-kernel-type": Message(
         "In {framework}, `ops.Custom` takes a function for a `pyfunc` by default, no longer for a hybrid kernel, and "
         "so demands `out_shape` and `out_dtype`.",
-        "在 {framework} 中，`ops.Custom` 默认把函数当作 `pyfunc` 而不再是 hybrid 内核，因此要求提供 `out_shape` 和 `out_dtype`。",
+        "在 {framework} 中，`ops.Custom` 默认把函数当作 `pyfunc` 而不再是 hybrid 内核，"
+        "因此要求提供 `out_shape` 和 `out_dtype`。",
     ),
 }
 LACKS_OTHER = Message(
