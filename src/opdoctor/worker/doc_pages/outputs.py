@@ -1,0 +1,52 @@
+"""Whether an example printed what its page shows. Layout, devices and rounding never make a difference."""
+
+import math
+import re
+
+_LONGEST_COMPARED = 20_000
+# Paddle's own checker rounds to five decimals.
+_ALWAYS_CLOSE = 1e-5
+_RELATIVE = 1e-5
+
+_INCIDENTAL = re.compile(
+    r"place=\w{0,12}Place(?:\([\w:]{0,12}\))?|device='[\w:]{1,12}'|grad_fn=<[\w:]{1,80}>|0x[0-9a-f]{4,16}|<BLANKLINE>"
+)
+_TOKEN = re.compile(r"(?P<number>[-+]?+(?:\d{1,40}+\.?+\d{0,40}+|\.\d{1,40}+)(?:e[-+]?\d{1,3})?+)|\w++|\S")
+_TENSOR = re.compile(r"\b(?:[Tt]ensor|array|Size|Parameter)\(")
+_VALUES = frozenset({"True", "False", "None", "nan", "inf"})
+
+
+def agrees(shown: str, printed: str, *, exact_layout: bool) -> bool:
+    """Without `exact_layout`, a tensor is compared by its numbers alone: the engine imitates how one prints."""
+    values_only = not exact_layout and bool(_TENSOR.search(shown) or _TENSOR.search(printed))
+    actual = _tokens(printed, values_only)
+    parts = [_tokens(part, values_only) for part in shown[:_LONGEST_COMPARED].split("...")]
+    if len(parts) == 1 and max(len(shown), len(printed)) <= _LONGEST_COMPARED:
+        return len(parts[0]) == len(actual) and _starts_at(parts[0], actual, 0)
+    # Only what stands before the first `...` and after the last is compared, less a token that it may cut short.
+    head, tail = parts[0][:-1], parts[-1][1:] if max(len(shown), len(printed)) <= _LONGEST_COMPARED else []
+    return _starts_at(head, actual, 0) and _starts_at(tail, actual, len(actual) - len(tail))
+
+
+def _tokens(text: str, values_only: bool) -> list[re.Match[str]]:
+    tokens = _TOKEN.finditer(_INCIDENTAL.sub("", text[:_LONGEST_COMPARED].replace("...", " ")))
+    return [token for token in tokens if token["number"] or token[0] in _VALUES or not (values_only or token[0] == ",")]
+
+
+def _starts_at(expected: list[re.Match[str]], actual: list[re.Match[str]], start: int) -> bool:
+    window = actual[start : start + len(expected)] if start >= 0 else []
+    return len(window) == len(expected) and all(map(_is_same, expected, window))
+
+
+def _is_same(shown: re.Match[str], printed: re.Match[str]) -> bool:
+    if not (shown["number"] and printed["number"]):
+        return shown[0] == printed[0]
+    rounding = max(_half_a_digit(shown[0]), _half_a_digit(printed[0]), _ALWAYS_CLOSE)
+    return math.isclose(float(shown[0]), float(printed[0]), rel_tol=_RELATIVE, abs_tol=rounding)
+
+
+def _half_a_digit(number: str) -> float:
+    """How far off rounding may have left it. Fewer than three decimals are taken to be exact."""
+    digits, _, exponent = number.partition("e")
+    decimals = len(digits.partition(".")[2])
+    return 0.51 * 10.0 ** min(int(exponent or 0) - decimals, 300) if decimals >= 3 else 0.0

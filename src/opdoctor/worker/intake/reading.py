@@ -1,0 +1,189 @@
+"""A request, taken apart: its programs, its log, its documentation and its environment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from opdoctor.worker.contract import Environment, Framework, JobRequest, Language
+from opdoctor.worker.doc_pages import discovery
+from opdoctor.worker.doc_pages.copy_from import Directive, directives_in
+from opdoctor.worker.doc_pages.examples import Example, examples_in
+from opdoctor.worker.intake import characters, environment, imports, margins, markdown, notebooks, subjects, topic
+from opdoctor.worker.intake.cleaning import Code, cleaned
+from opdoctor.worker.intake.lines import Line, joined, numbered, split
+from opdoctor.worker.intake.markdown import Block
+from opdoctor.worker.intake.parsing import is_too_costly
+from opdoctor.worker.intake.programs import Program, Selection, select
+from opdoctor.worker.intake.segments import Segments, segment
+from opdoctor.worker.logs.incident import Incident, incident_in
+
+# A cause is near the start of a log, and a verdict near its end.
+FIRST_LINES, LAST_LINES = 20_000, 10_000
+
+
+@dataclass
+class Reading:
+    # The text that line numbers count in.
+    lines: list[str]
+    environment: Environment = field(default_factory=Environment)
+    language: Language = "en"
+    relevant: bool = True
+    selection: Selection = field(default_factory=Selection)
+    incident: Incident | None = None
+    examples: list[Example] = field(default_factory=list)
+    directives: list[Directive] = field(default_factory=list)
+    is_doc_page: bool = False
+    # It came with words, so its code may be an excerpt and its author can be asked for more.
+    is_report: bool = False
+    unread_lines: int = 0
+    notebook_error: str | None = None
+
+
+def read(request: JobRequest) -> Reading:
+    subject = next(part for part in (request.code, request.text, request.log) if part and part.strip())
+    reading = Reading(split(subject))
+    is_log = not any(part and part.strip() for part in (request.code, request.text))
+    log = _bounded([Line(None, text) for text in split(request.log)], reading) if request.log and not is_log else []
+    if is_log:
+        _read_log(reading, request)
+    elif notebooks.is_notebook(request.filename, subject):
+        _read_notebook(reading, request, subject, log)
+    elif subject is request.code:
+        _read_program(reading, request, numbered(reading.lines), log)
+    else:
+        _read_text(reading, request, log)
+    reading.language = request.language or reading.language
+    return reading
+
+
+def _bounded(lines: list[Line], reading: Reading) -> list[Line]:
+    excess = len(lines) - FIRST_LINES - LAST_LINES
+    if excess <= 0:
+        return lines
+    reading.unread_lines += excess
+    return lines[:FIRST_LINES] + lines[-LAST_LINES:]
+
+
+def _read_log(reading: Reading, request: JobRequest) -> None:
+    log = _bounded(numbered(reading.lines), reading)
+    reading.incident = incident_in(log, log)
+    reading.environment = environment.completed(request.environment, _framework_of_log(log, reading), log=log)
+
+
+def _read_notebook(reading: Reading, request: JobRequest, text: str, log: list[Line]) -> None:
+    try:
+        notebook = notebooks.read_notebook(text)
+    except notebooks.NotebookError as error:
+        reading.notebook_error = str(error)
+        reading.environment = environment.completed(request.environment, None)
+        return
+    shown = {line.number: line.text for line in notebook.code}
+    reading.lines = [shown.get(number, "") for number in range(1, max(filter(None, shown), default=0) + 1)]
+    reading.language = topic.language_of(notebook.prose)
+    _read_program(reading, request, notebook.code, log or _bounded(notebook.log, reading), notebook.prose)
+
+
+def _read_program(
+    reading: Reading, request: JobRequest, lines: list[Line], log: list[Line], prose: Sequence[Line] = ()
+) -> None:
+    reading.incident = incident_in(log, log) if log else None
+    source = joined(lines)
+    if is_too_costly(source) or len(lines) > FIRST_LINES:
+        code = Code.of(lines)
+    else:
+        code = cleaned(characters.without_entities(lines) if characters.has_entities(source) else lines)
+        code = code if code.parses else _unwrapped(code, lines, reading, log)
+    framework = imports.framework_of(code, request.environment.framework)
+    logged = reading.incident.quote if reading.incident else ""
+    code = imports.with_imports(code, framework, leave=logged.split("'")[1:2] if logged.startswith("NameError") else ())
+    if not code.has_action and ">>>" in source and discovery.is_doc_page(request.filename or "", source):
+        reading.examples = examples_in([Block(lines)], filename=request.filename)
+    if reading.examples and not subjects.defines_op(code):
+        reading.is_doc_page = True
+    elif isinstance(code.parsed, SyntaxError) or code.statements:
+        reading.selection.programs.append(Program(code, framework))
+    elif not code.parses:
+        reading.selection.unreadable.append(code)
+    remarks = [line for line in lines if "pip install" in line.text]
+    reading.environment = environment.completed(
+        request.environment, framework, code=code.source, prose=prose, log=log, remarks=remarks
+    )
+
+
+def _unwrapped(broken: Code, lines: list[Line], reading: Reading, log: list[Line]) -> Code:
+    """The program inside fences, prompts or line numbers, or before its own traceback; `broken` if there is none."""
+    blocks = markdown.blocks([margins.unquoted(line) for line in lines])
+    if any(block.language is not None for block in blocks):
+        segments = segment(blocks)
+    else:
+        segments = segment([Block(block.lines, "python") for block in blocks])
+    code = cleaned([line for passage in segments.passages for line in passage.lines])
+    if reading.incident is None and (code.statements or not segments.passages):
+        reading.incident = incident_in(segments.log)
+        log += segments.log
+    is_only_a_log = not segments.passages and reading.incident is not None
+    wrapped = any(line.repairs for line in code.lines) or len(blocks) > 1 or blocks[0].language is not None
+    return code if code.statements or is_only_a_log or (wrapped and segments.passages and not code.parses) else broken
+
+
+def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> None:
+    lines = _bounded(numbered(reading.lines), reading)
+    lines[0] = lines[0].unwrapped(lines[0].text.removeprefix("\ufeff"))
+    reading.is_doc_page = discovery.is_documentation(request.filename, joined(lines))
+    if not reading.is_doc_page:
+        lines = [margins.unquoted(line) for line in lines]
+    blocks = markdown.blocks(lines)
+    reading.directives = directives_in(blocks)
+    if reading.is_doc_page or discovery.presents_example(blocks):
+        reading.examples = examples_in(blocks, filename=request.filename if reading.is_doc_page else None)
+        taken = {number for example in reading.examples for number in example.extent}
+        blocks = [replace(each, lines=[line for line in each.lines if line.number not in taken]) for each in blocks]
+    segments = segment(blocks)
+    reading.language = topic.language_of(segments.prose)
+    if reading.is_doc_page:
+        segments = Segments(prose=segments.prose)
+    log = segments.log + extra_log
+    reading.incident = None if reading.is_doc_page else incident_in(log, segments.prose)
+    reading.is_report = bool(topic.written(segments.prose))
+    _read_segments(reading, request, segments, log)
+    examples = [example.code for example in reading.examples]
+    reading.relevant = (
+        reading.is_doc_page
+        or bool(reading.directives)
+        or topic.is_relevant(segments.prose, [*reading.selection.codes, *examples], reading.incident)
+    )
+
+
+def _read_segments(reading: Reading, request: JobRequest, segments: Segments, log: list[Line]) -> None:
+    logged = _framework_of_log(log, reading)
+    mentioned = "paddle" if reading.directives else environment.framework_in_prose([*segments.prose, *log])
+    likely = request.environment.framework or logged or mentioned
+    reading.selection = select(
+        segments.passages, likely, logged_error=reading.incident.quote if reading.incident else ""
+    )
+    programs = reading.selection.programs or reading.selection.snippets
+    written_for = [program.framework for program in programs if program.framework]
+    written_for += filter(None, (imports.framework_of(example.code, likely) for example in reading.examples))
+    written_for += filter(None, (imports.framework_of(code, likely) for code in reading.selection.unreadable))
+    # A PyTorch program beside another framework's is nearly always the reference that is being ported.
+    framework = logged or min(written_for, key=lambda each: each == "torch", default=likely)
+    own = [program.code.source for program in programs if program.framework in (framework, None)]
+    remarks = [
+        line
+        for passage in segments.passages
+        for line in passage.lines
+        if "pip install" in line.text or "__version__" in line.text or line.text.lstrip().startswith("#")
+    ]
+    reading.environment = environment.completed(
+        request.environment,
+        framework,
+        code="\n".join(own),
+        # A tutorial's words say nothing of where its examples are to run.
+        prose=() if reading.is_doc_page else segments.prose,
+        log=log,
+        remarks=remarks,
+    )
+
+
+def _framework_of_log(log: Sequence[Line], reading: Reading) -> Framework | None:
+    recognition = reading.incident.recognition if reading.incident else None
+    return environment.framework_in_log(log) or (recognition.framework if recognition else None)

@@ -1,0 +1,33 @@
+"""What a piece of code is about, judged by its text, so that code which does not parse can be judged too."""
+
+import re
+
+from opdoctor.worker.intake.cleaning import Code
+
+_OP = re.compile(
+    r"class \w{1,200}+ ?\([\w.]{0,40}(?:PyLayer|Function|Primitive\w{0,12})\)|def (?:get_)?bprop\b|def backward\(ctx"
+    r"|\bCustom\(|@(?:ops\.)?(?:kernel|ms_kernel|ms_hybrid)\b|\bcustom_op\(|\bpy_func\(|\bstatic_pylayer\("
+)
+_GRADIENT = re.compile(
+    r"\bbackward\(|(?:\b|_)(?:grad|gradients?|gradcheck|gradgradcheck|jacobian|jacrev|jacfwd|hessian|vjp|jvp)\("
+    r"|\.grad(?:_fn)?\b|\bGradOperation\b|\bTrainOneStep|\.(?:fit|minimize)\(|\bmodel\.train\(\w"
+)
+_TRACKING = re.compile(r"requires_grad_?\s?[=(]\s?(?:True|\))|stop_gradient\s?=\s?False")
+
+
+def defines_op(code: Code) -> bool:
+    return bool(_OP.search(code.source))
+
+
+def takes_gradient(code: Code) -> bool:
+    if not code.parses:
+        return bool(_GRADIENT.search(code.source))
+    return code.has_action and mentions_gradient(code.source.replace("def backward(", ""))
+
+
+def mentions_gradient(source: str) -> bool:
+    return bool(_GRADIENT.search(source))
+
+
+def concerns_autograd(code: Code) -> bool:
+    return defines_op(code) or takes_gradient(code) or bool(_TRACKING.search(code.source))

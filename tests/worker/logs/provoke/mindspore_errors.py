@@ -1,0 +1,202 @@
+"""Mistakes that make MindSpore raise. See record.py."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import nn, ops
+
+
+def _ones():
+    return ms.Tensor(np.ones(3, np.float32))
+
+
+def _differentiate(function, count=1, mode=ms.PYNATIVE_MODE):
+    ms.set_context(mode=mode)
+    print(ms.grad(function, tuple(range(count)))(*[_ones() for _ in range(count)]))
+
+
+def _pyfunc(function, bprop=None):
+    return ops.Custom(function, lambda shape: shape, lambda dtype: dtype, "pyfunc", bprop)
+
+
+class _Double(nn.Cell):
+    def construct(self, x):
+        return x + x
+
+
+class _OneOfTwo(nn.Cell):
+    def construct(self, x, y):
+        return x * y
+
+    def bprop(self, x, y, out, dout):
+        return (dout * y,)
+
+
+class _NoOut(_Double):
+    def bprop(self, x, dout):
+        return (dout,)
+
+
+class _Bare(_Double):
+    def bprop(self, x, out, dout):
+        return dout + dout
+
+
+class _GivesNone(_Double):
+    def bprop(self, x, out, dout):
+        return (None,)
+
+
+class _GivesArray(_Double):
+    def bprop(self, x, out, dout):
+        return (dout.asnumpy(),)
+
+
+class _Shorter(_Double):
+    def bprop(self, x, out, dout):
+        return (dout[:2],)
+
+
+class _Weighted(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.weight = ms.Parameter(_ones(), name="weight")
+
+    def construct(self, x):
+        return x * self.weight
+
+    def bprop(self, x, out, dout):
+        return (dout * self.weight,)
+
+
+class _Guarded(nn.Cell):
+    def construct(self, x):
+        try:
+            return x + x
+        except TypeError:
+            return x
+
+
+class _OnHost(nn.Cell):
+    def construct(self, x):
+        return ms.Tensor(np.exp(x.asnumpy()))
+
+    def bprop(self, x, out, dout):
+        return (ms.Tensor(np.exp(x.asnumpy()) * dout.asnumpy()),)
+
+
+def wrong_gradient_count():
+    _differentiate(_OneOfTwo(), 2)
+
+
+def wrong_gradient_count__graph():
+    _differentiate(_OneOfTwo(), 2, ms.GRAPH_MODE)
+
+
+def bprop_arity():
+    _differentiate(_NoOut())
+
+
+def bprop_arity__graph():
+    _differentiate(_NoOut(), mode=ms.GRAPH_MODE)
+
+
+def bprop_arity__custom():
+    def bprop(x, dout):
+        return (dout,)
+
+    op = _pyfunc(lambda x: np.exp(x), bprop)
+    _differentiate(lambda x: op(x))
+
+
+def bprop_not_tuple():
+    _differentiate(_Bare(), mode=ms.GRAPH_MODE)
+
+
+def bprop_gives_none():
+    _differentiate(_GivesNone())
+
+
+def gradient_not_tensor():
+    _differentiate(_GivesArray())
+
+
+def wrong_gradient_shape():
+    _differentiate(lambda x: _Shorter()(ops.tanh(x)))
+
+
+def wrong_gradient_shape__graph():
+    ms.set_context(check_bprop=True)
+    _differentiate(_Shorter(), mode=ms.GRAPH_MODE)
+
+
+def parameter_in_bprop_cell():
+    _differentiate(_Weighted())
+
+
+def parameter_in_bprop_cell__graph():
+    _differentiate(_Weighted(), mode=ms.GRAPH_MODE)
+
+
+def no_bprop():
+    op = _pyfunc(lambda x: np.exp(x))
+    _differentiate(lambda x: op(x))
+
+
+def graph_syntax():
+    _differentiate(_Guarded(), mode=ms.GRAPH_MODE)
+
+
+def host_code_in_graph():
+    _differentiate(_OnHost(), mode=ms.GRAPH_MODE)
+
+
+def pyfunc_result_size():
+    print(_pyfunc(lambda x: np.tile(x, 2))(_ones()))
+
+
+def custom_without_shape():
+    print(ops.Custom(lambda x: x, func_type="pyfunc")(_ones()))
+
+
+def kernel_type_unknown():
+    ops.Custom(np.exp, (3,), ms.float32, "numpy")
+
+
+def hybrid_rule():
+    def looping(a):
+        while a[0] > 1:
+            a[0] = a[0] - 1
+        return a
+
+    ops.Custom(ops.kernel(looping), func_type="hybrid")
+
+
+def hybrid_rule__unknown_call():
+    def calling(a):
+        for i in range(3):
+            a[i] = round(sum(a[i]))
+        return a
+
+    ops.Custom(ops.kernel(calling), func_type="hybrid")
+
+
+def hybrid_call_on_device():
+    def growing(a):
+        for i in range(3):
+            a[i] = expm1(a[i])  # noqa: F821
+        return a
+
+    ops.Custom(ops.kernel(growing), func_type="hybrid")
+
+
+def no_kernel_for_dtype():
+    print(ops.Tanh()(ms.Tensor(np.ones(3, np.uint16))))
+
+
+def device_missing():
+    ms.set_context(device_target="Ascend")
+    print(_ones() + _ones())
+
+
+def api_removed():
+    from mindspore.ops import ms_hybrid  # noqa: F401

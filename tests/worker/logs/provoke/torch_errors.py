@@ -1,0 +1,274 @@
+"""Mistakes that make PyTorch raise. See record.py."""
+
+import warnings
+
+import torch
+
+
+def _leaf(*shape):
+    return torch.rand(*(shape or (3,)), requires_grad=True)
+
+
+def _op(forward=lambda ctx, x, *more: x * 2, backward=None, **methods):
+    methods.update(forward=forward, backward=backward)
+    body = {name: staticmethod(method) for name, method in methods.items() if method}
+    return type("Scale", (torch.autograd.Function,), body)
+
+
+def _train(op, *inputs):
+    result = op.apply(*(inputs or [_leaf()]))
+    (result[0] if isinstance(result, tuple) else result).sum().backward()
+
+
+def wrong_gradient_count():
+    _train(_op(backward=lambda ctx, g: g), _leaf(), 2.0)
+
+
+def backward_arity():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2, x * 3
+
+        @staticmethod
+        def backward(ctx, g):
+            return g
+
+    _train(Scale)
+
+
+def backward_arity__too_many():
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, g, h):
+            return g
+
+    _train(Scale)
+
+
+def wrong_gradient_shape():
+    _train(_op(backward=lambda ctx, g: g[:2]))
+
+
+def gradient_not_tensor():
+    _train(_op(backward=lambda ctx, g: g.numpy()))
+
+
+def gradient_list():
+    _train(_op(backward=lambda ctx, g: [g]))
+
+
+def gradient_not_tensor__float():
+    _train(_op(backward=lambda ctx, g: 2.0))
+
+
+def complex_gradient():
+    _train(_op(backward=lambda ctx, g: g * 1j))
+
+
+def gradient_for_non_tensor():
+    _train(_op(backward=lambda ctx, g: (g, g)), _leaf(), 2.0)
+
+
+def no_backward():
+    _train(_op())
+
+
+def no_forward():
+    _train(_op(forward=None))
+
+
+def no_jvp():
+    with torch.autograd.forward_ad.dual_level():
+        _op().apply(torch.autograd.forward_ad.make_dual(torch.ones(3), torch.ones(3)))
+
+
+def no_setup_context():
+    torch.func.grad(lambda x: _op().apply(x).sum())(torch.ones(3))
+
+
+def no_vmap_rule():
+    torch.vmap(_op(lambda x: x * 2, setup_context=lambda ctx, inputs, output: None).apply)(torch.ones(2, 3))
+
+
+def legacy_function():
+    _op()()(_leaf())
+
+
+def saved_non_tensor():
+    _train(_op(lambda ctx, x: ctx.save_for_backward(x, 2.0) or x * 2, lambda ctx, g: g))
+
+
+def saved_tensors_called():
+    _train(_op(lambda ctx, x: ctx.save_for_backward(x) or x * 2, lambda ctx, g: ctx.saved_tensors()))
+
+
+def context_attribute():
+    _train(_op(backward=lambda ctx, g: g * ctx.factor))
+
+
+def saved_tensor_changed():
+    y = _leaf().exp()
+    y += 1
+    y.sum().backward()
+
+
+def leaf_changed_in_place():
+    _leaf().add_(1)
+
+
+def leaf_changed_in_place__view():
+    _leaf()[0] = 1
+
+
+def leaf_changed_in_place__dirty():
+    _op(lambda ctx, x: ctx.mark_dirty(x) or x.mul_(2)).apply(_leaf())
+
+
+def view_changed_in_place():
+    _op(lambda ctx, x: x).apply(_leaf() * 2).add_(1)
+
+
+def view_changed_in_place__split():
+    (_leaf() * 2).unbind()[0].add_(1)
+
+
+def view_changed_in_place__no_grad():
+    base = _leaf() * 2
+    with torch.no_grad():
+        view = base[:2]
+    view.add_(_leaf(2))
+
+
+def dirty_not_returned():
+    _op(lambda ctx, x: ctx.mark_dirty(x) or x * 2).apply(_leaf() * 2)
+
+
+def overlapping_write():
+    _train(_op(backward=lambda ctx, g: g.mul_(2)))
+
+
+def out_argument():
+    torch.add(_leaf(), 1, out=torch.empty(3))
+
+
+def nothing_requires_grad():
+    _leaf().detach().sum().backward()
+
+
+def nothing_requires_grad__input():
+    torch.autograd.grad(_leaf().sum(), torch.ones(3))
+
+
+def input_unused():
+    torch.autograd.grad(_leaf().sum(), _leaf())
+
+
+def integer_requires_grad():
+    torch.tensor([1, 2], requires_grad=True)
+
+
+def integer_requires_grad__method():
+    torch.tensor([1, 2]).requires_grad_()
+
+
+def non_leaf_flag():
+    (_leaf() * 2).requires_grad = False
+
+
+def hook_without_gradient():
+    torch.ones(3).register_hook(print)
+
+
+def inference_tensor():
+    with torch.inference_mode():
+        constant = torch.ones(3)
+    _leaf() * constant
+
+
+def numpy_of_tracked_tensor():
+    _leaf().numpy()
+
+
+def copy_of_non_leaf():
+    (_leaf() * 2).__deepcopy__({})
+
+
+def non_scalar_backward():
+    (_leaf() * 2).backward()
+
+
+def seed_shape():
+    (_leaf() * 2).backward(torch.ones(2))
+
+
+def graph_freed():
+    loss = _leaf().exp().sum()
+    loss.backward()
+    loss.backward()
+
+
+def once_differentiable():
+    x = _leaf()
+    op = _op(backward=torch.autograd.function.once_differentiable(lambda ctx, g: g * 2))
+    torch.autograd.grad(op.apply(x).square().sum(), x, create_graph=True)[0].sum().backward()
+
+
+def no_derivative():
+    x = _leaf(2, 3)
+    torch.autograd.grad(torch.cdist(x, x + 1, p=1).sum(), x, create_graph=True)[0].sum().backward()
+
+
+def no_derivative__first_order():
+    torch.igamma(_leaf(), torch.ones(3)).sum().backward()
+
+
+def no_derivative__floor_divide():
+    (_leaf() // 2).sum().backward()
+
+
+def anomaly():
+    with torch.autograd.detect_anomaly():
+        (_leaf() * 0).sqrt().mul(0).sum().backward()
+
+
+def gradcheck_failed():
+    torch.autograd.gradcheck(_op(backward=lambda ctx, g: g).apply, _leaf().double())
+
+
+def gradcheck_failed__float32():
+    torch.autograd.gradcheck(torch.exp, _leaf())
+
+
+def view_of_strided_tensor():
+    _op(backward=lambda ctx, g: g.view(-1).view(2, 3)).apply(_leaf(2, 3)).t().backward(torch.ones(3, 2))
+
+
+def non_leaf_gradient():
+    warnings.simplefilter("error")
+    print((_leaf() * 2).grad)
+
+
+def gradient_is_none():
+    _leaf().grad.zero_()
+
+
+def no_kernel_for_dtype():
+    torch.linalg.inv(torch.eye(2).half().requires_grad_())
+
+
+def no_kernel_for_dtype__cdist():
+    torch.cdist(_leaf(2, 3).half(), _leaf(2, 3).half(), p=1)
+
+
+def device_missing():
+    _leaf().cuda()
+
+
+def library_op_without_autograd():
+    op = torch.library.custom_op("demo::scale", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor")
+    op(_leaf()).sum().backward()
