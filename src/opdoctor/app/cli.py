@@ -22,17 +22,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="opdoctor", description="Checks custom autograd ops.")
-    parser.add_argument("--version", action="version", version=f"opdoctor {__version__}")
-    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if words[:1] == [name]:
-            command = importlib.import_module(f"opdoctor.app.commands.{name}")
-            command.add_arguments(subparser)
-    args = parser.parse_args(words)
     try:
-        return int(command.run(args))
+        return _dispatch(words)
     except CommandError as error:
         print(f"opdoctor {words[0]}: {error}", file=sys.stderr)
         return error.exit_code
@@ -42,3 +33,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python would otherwise complain again when it flushes stdout at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="opdoctor", description="Checks custom autograd ops.")
+    parser.add_argument("--version", action="version", version=f"opdoctor {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if words[:1] == [name]:
+            command = importlib.import_module(f"opdoctor.app.commands.{name}")
+            command.add_arguments(subparser)
+    args = parser.parse_args(words)
+    return int(command.run(args))

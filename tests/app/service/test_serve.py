@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from opdoctor.app.cli import main
 from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS, CommandError
 from opdoctor.app.processes.private_redis import private_redis
+from opdoctor.worker.environments.registry import RealRuntime, Registry
 from opdoctor.worker.queue.connection import connect
 from opdoctor.worker.queue.store import JobStore
 from tests.service import OPDOCTOR, PATIENCE_SECONDS, Process, eventually, is_running, running_service
@@ -56,6 +58,13 @@ def test_with_redis_down_the_api_answers_503_and_then_recovers(tmp_path):
         redis.enter_context(private_redis(tmp_path))
         assert service.client.get(link).json()["report"]["stdout"] == "1\n"
         assert service.check("print(2)")["report"]["stdout"] == "2\n"
+
+
+def test_a_running_worker_offers_a_runtime_once_it_is_added(tmp_path):
+    with running_service(data_dir=tmp_path) as service:
+        Registry(tmp_path).write(RealRuntime("torch", "2.13.0", Path(sys.executable), "3.11", adopted=True))
+        eventually(lambda: service.client.get("/api/v1/environments").json().get("runtimes") == ["torch-2.13.0"])
+        assert service.check("print(1)", runtime="builtin")["report"]["stdout"] == "1\n"
 
 
 def test_the_private_redis_is_private_and_one_to_a_data_directory(tmp_path):

@@ -107,6 +107,14 @@ def test_the_oldest_reports_make_room_within_the_storage_bound(redis_url):
     assert 15_000 < store.totals()["kept_bytes"] <= 20_000
 
 
+def test_the_counted_storage_is_close_to_what_redis_uses(store):
+    before = store.redis.info("memory")["used_memory"]
+    for _ in range(600):
+        store.finish(submit(store, secrets.token_hex(500)), REPORT, "clean")
+    info = store.redis.info("memory")
+    assert 0.6 < (info["used_memory"] - before) / store.totals()["kept_bytes"] < 1.4
+
+
 def test_reports_expire_but_open_jobs_do_not(redis_url):
     store = JobStore(redis_url, Capacity(retention_seconds=0.05))
     finished, waiting = submit(store), submit(store)

@@ -1,6 +1,7 @@
 """`opdoctor worker`: takes jobs from a Redis that it shares with the API."""
 
 import argparse
+import signal
 from dataclasses import asdict
 
 from opdoctor.app.errors import EXIT_CANNOT_RUN_JOBS, CommandError
@@ -25,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     if settings.redis_url is None:
         raise CommandError(f"pass --redis-url or set {PREFIX}REDIS_URL", exit_code=2)
     configure_logging(settings)
+    # Until the consumer takes the signals over, SIGTERM unwinds like Ctrl-C, which removes the scratch area.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     limits = settings.limits()
     policy = WorkPolicy(settings.lease_seconds, settings.max_attempts, settings.job_timeout_seconds, asdict(limits))
     try:

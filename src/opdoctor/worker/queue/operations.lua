@@ -18,7 +18,7 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local OPEN, KEPT, SIZES, TOTALS = 'opdoctor:open', 'opdoctor:kept', 'opdoctor:sizes', 'opdoctor:totals'
 local WORKERS, LEASES = 'opdoctor:workers', 'opdoctor:leases'
 -- Roughly what Redis spends on a job's keys and small fields.
-local OVERHEAD_BYTES = 700
+local OVERHEAD_BYTES = 1100
 
 local function record(id) return 'opdoctor:job:' .. id end
 local function waiting(queue) return 'rq:queue:' .. queue end
@@ -136,6 +136,8 @@ function operations.close(closing, result)
     return 0
   end
   call('HSET', record(job.id), 'status', closing.status, 'result', result)
+  call('HDEL', record(job.id), 'needs', 'queue', 'turn', 'size', 'submitted', 'keep_ms', 'storage_bytes',
+       'worker', 'lease', 'missed_since')
   keep(job, job.size + #result)
   local bucket = '+Inf'
   for _, bound in ipairs(closing.buckets) do
