@@ -118,6 +118,13 @@ def test_a_usage_error_names_its_cause(check, words, variables, cause):
     assert cause in result.err
 
 
+def test_our_own_failure_does_not_exit_like_a_faulty_program(check, monkeypatch):
+    monkeypatch.setattr("opdoctor.worker.pipeline.answer", lambda request, runner: 1 / 0)
+    result = check("clean.py")
+    assert result.code == 2
+    assert "ZeroDivisionError" in result.err
+
+
 def test_an_oversize_program_names_the_limit(check):
     result = check("-", stdin="x = 1\n" * 100_000, stdin_name="big.py")
     assert result.code == 2

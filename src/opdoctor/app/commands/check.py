@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import traceback
 
 from opdoctor.app.checking import EXIT_TROUBLE
 from opdoctor.app.errors import CommandError
@@ -54,7 +55,14 @@ def run(args: argparse.Namespace) -> int:
         raise CommandError("name a file or a folder to check, or - for standard input", EXIT_TROUBLE)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return _on_server(args) if args.server else _here(args)
+    try:
+        return _on_server(args) if args.server else _here(args)
+    except (CommandError, BrokenPipeError):
+        raise
+    except Exception:
+        # Python would exit with 1, which here says that the user's code is at fault.
+        traceback.print_exc()
+        raise CommandError("this is a fault of opdoctor, not of your code", EXIT_TROUBLE) from None
 
 
 def _fill_from_variables(args: argparse.Namespace) -> None:
