@@ -1,0 +1,19 @@
+"""`import torch` inside the sandbox. Importing a module of this package registers its names with the dialect."""
+
+# ruff: noqa: F401
+from opdoctor.sandbox.dialects.torch import amp, environment
+from opdoctor.sandbox.dialects.torch.autograd import function, passes
+from opdoctor.sandbox.dialects.torch.base import dialect
+from opdoctor.sandbox.dialects.torch.functions import (
+    arranging,
+    elementwise,
+    factories,
+    indexing,
+    products,
+    reductions,
+    sorting,
+    views,
+)
+from opdoctor.sandbox.dialects.torch.tensor import constructors, conversion, operators
+
+__all__ = ["dialect"]

@@ -1,0 +1,1 @@
+"""`torch.autograd`, and the other ways to define or take a gradient."""

@@ -1,0 +1,121 @@
+"""The dialect object, and the decorators that bind functions under PyTorch's names."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+from opdoctor.sandbox.dialects.common.binding import Function, Saves
+from opdoctor.sandbox.dialects.common.dialect import Dialect
+from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
+from opdoctor.sandbox.dialects.common.placeholder import Placeholder
+from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
+from opdoctor.sandbox.engine import errors
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.profiles.store import Profile
+
+F = TypeVar("F", bound=Function)
+
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
+_MESSAGES: dict[type[errors.EngineError], str] = {
+    errors.SavedTensorModified: (
+        "one of the variables needed for gradient computation has been modified by an inplace operation"
+    ),
+    errors.GraphFreed: (
+        "Trying to backward through the graph a second time (or directly access saved tensors after they have already "
+        "been freed)."
+    ),
+    errors.LeafWrite: "a leaf Variable that requires grad is being used in an in-place operation.",
+}
+
+
+class LinAlgError(RuntimeError):
+    pass
+
+
+class TorchDialect(Dialect):
+    def activate(self, profile: Profile, device: str | None, mode: str | None) -> None:
+        super().activate(profile, device, mode)
+        self.namespace.add("torch.__version__", profile.stated_version or profile.version)
+
+    def translate(self, error: errors.EngineError) -> Exception:
+        if isinstance(error, errors.OutOfRange):
+            return IndexError(str(error))
+        if isinstance(error, errors.SingularMatrix):
+            return LinAlgError(str(error))
+        return RuntimeError(_MESSAGES.get(type(error), str(error)))
+
+    def adapt_keywords(self, dotted: str, accepted: Collection[str], kwargs: dict[str, Any]) -> dict[str, Any]:
+        spelt = {key: _NUMPY_SPELLINGS.get(key, key) for key in kwargs if key not in accepted}
+        return {spelt[key] if spelt.get(key) in accepted else key: value for key, value in kwargs.items()}
+
+    def _bind(self, function: Function, dotted: str, saves: Saves | None) -> Function:
+        public = super()._bind(function, dotted, saves)
+        if dotted.startswith("torch.Tensor."):
+            return public
+        checked = _as_function(public, dotted)
+        self.namespace.add(dotted, checked)
+        return checked
+
+
+def _as_function(public: Function, dotted: str) -> Function:
+    """What a function has over a method: its first argument may not be a tensor, and it may be given `out`."""
+    first, annotation = next(iter(public.__annotations__.items()), ("", None))
+    name = dotted.rpartition(".")[2]
+
+    @functools.wraps(public)
+    def checked(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if annotation == "Tensor" and args and not isinstance(args[0], (Handle, Placeholder)):
+            raise TypeError(f"{name}(): argument '{first}' (position 1) must be Tensor, not {type(args[0]).__name__}")
+        result = public(*args, **kwargs)
+        return result if out is None else _written_to(out, result, name)
+
+    checked.__name__ = name
+    return checked
+
+
+def _written_to(out: Any, result: Any, name: str) -> Any:
+    pairs = list(zip(handles_in(out), handles_in(result)))
+    if state.grad_enabled and any(handle._tensor.requires_grad for pair in pairs for handle in pair):
+        raise RuntimeError(
+            f"{name}(): functions with out=... arguments don't support automatic differentiation, but one of the "
+            "arguments requires grad."
+        )
+    for target, value in pairs:
+        target.resize_(value.shape).copy_(value)
+    return out
+
+
+dialect = TorchDialect("torch", TorchTensor)
+api = dialect.api
+export = dialect.export
+offer = dialect.namespace.add
+
+
+def function(*names: str, inplace: bool = False, saves: Saves | None = None) -> Callable[[F], F]:
+    """Bind `torch.NAME` and the method of the same name."""
+    return api(*[f"torch.{name}" for name in names], method=True, inplace=inplace, saves=saves)
+
+
+def method(*names: str, inplace: bool = False) -> Callable[[F], F]:
+    return api(*[f"torch.Tensor.{name}" for name in names], inplace=inplace)
+
+
+def functional(*names: str, saves: Saves | None = None) -> Callable[[F], F]:
+    return api(*[f"torch.nn.functional.{name}" for name in names], saves=saves)
+
+
+class _Names:
+    """The bound functions under one module, as users call them, for the parts of the dialect that work on handles."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self)[name] = dialect.namespace.objects[f"{self._module}.{name}"]
+        return value
+
+
+torch = _Names("torch")
+nn_functional = _Names("torch.nn.functional")

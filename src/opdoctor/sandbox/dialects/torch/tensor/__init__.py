@@ -1,0 +1,1 @@
+"""The tensor that users hold: its state, conversions, operators and printing."""
