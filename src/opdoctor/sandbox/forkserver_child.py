@@ -57,14 +57,15 @@ def live(
         os.setpgid(0, 0)
         kernel.die_with(server)
         _move_in(scratch, channels)
-        with socket.socket(fileno=channels.control) as supervisor:
-            greeting = _confine(supervisor, scratch, settings, rules, job)
-            supervisor.sendall(_encode(greeting).encode())
-            supervisor.shutdown(socket.SHUT_WR)
-            can_work = job is not None and "error" not in greeting
-            order = b"".join(iter(lambda: supervisor.recv(1 << 16), b"")) if can_work else b""
-        if job is not None and order:
+        supervisor = socket.socket(fileno=channels.control)
+        greeting = _confine(supervisor, scratch, settings, rules, job)
+        supervisor.sendall(f"{_encode(greeting)}\n".encode())
+        if job is not None and "error" not in greeting and (order := _receive(supervisor)):
             code = _run(job, json.loads(order), channels.facts)
+            flush_output()
+            # Unmapping a preloaded process takes longer than a small job does, and nobody need wait for it.
+            with contextlib.suppress(OSError):
+                supervisor.send(bytes([code]))
     except BaseException:
         traceback.print_exc()
     finally:
@@ -72,6 +73,10 @@ def live(
             flush_output()
         finally:
             _exit(code)
+
+
+def _receive(supervisor: socket.socket) -> bytes:
+    return b"".join(iter(lambda: supervisor.recv(1 << 16), b""))
 
 
 def _move_in(scratch: str, channels: Channels) -> None:

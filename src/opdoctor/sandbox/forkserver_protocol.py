@@ -37,7 +37,7 @@ class Settings(NamedTuple):
 class Channels(NamedTuple):
     """The descriptors of one confined process."""
 
-    # Out: the quota listener, then a JSON greeting. In: the order. Closed before the job starts.
+    # Out: the quota listener, a line of JSON as a greeting, and at last the exit code as one byte. In: the order.
     control: int
     stdout: int
     stderr: int

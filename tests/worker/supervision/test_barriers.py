@@ -170,7 +170,7 @@ def test_no_variable_of_the_supervisor_is_inherited(confined):
     assert not [name for name in inherited if name.startswith(("PYTEST", "OPDOCTOR", "PYTHON"))]
 
 
-def test_a_job_holds_only_its_own_three_pipes(cpu):
+def test_a_job_holds_only_its_own_channels(cpu):
     kinds = cpu.stdout("""
         import os, stat
         for descriptor in range(1024):
@@ -179,9 +179,9 @@ def test_a_job_holds_only_its_own_three_pipes(cpu):
             except OSError:
                 continue
             if not os.path.samestat(status, os.stat(os.devnull)):
-                print("pipe" if stat.S_ISFIFO(status.st_mode) else "other")
+                print(stat.filemode(status.st_mode)[0])
     """)
-    assert kinds.split() == ["pipe"] * 3
+    assert sorted(kinds.split()) == ["p", "p", "p", "s"]
 
 
 def test_every_thread_is_filtered_and_without_capabilities(confined, monkeypatch):

@@ -43,6 +43,7 @@ def test_a_fork_server_that_died_is_replaced(cpu):
 def test_a_spare_that_died_is_replaced(cpu):
     server = server_of(cpu)
     cpu.sandbox.wait_until_ready()
+    eventually(lambda: len(children(server)) == 1)
     (spare,) = children(server)
     os.kill(spare, signal.SIGKILL)
     eventually(lambda: not is_alive(spare))
@@ -58,6 +59,19 @@ def test_a_job_whose_fork_server_dies_is_run_again(cpu):
         eventually(lambda: list(scratch.parent.glob("*/running")))
         os.kill(server, signal.SIGKILL)
         assert answer.result() == "again\n"
+
+
+def test_a_job_that_announces_its_end_and_carries_on_is_killed(cpu):
+    pid = cpu.stdout("""
+        import os, stat
+        print(os.getpid())
+        for name in range(3, 256):
+            if os.path.exists(f"/proc/self/fd/{name}") and stat.S_ISSOCK(os.fstat(name).st_mode):
+                os.write(name, bytes(1))
+        while True:
+            pass
+    """)
+    eventually(lambda: not is_alive(int(pid)), seconds=30)
 
 
 def test_threads_may_share_a_sandbox(cpu):
@@ -89,6 +103,12 @@ def test_a_failed_preload_is_explained(tmp_path):
     (tmp_path / "broken_job.py").write_text("raise ImportError('libblas is missing')")
     with bare_sandbox(job="broken_job", paths=[tmp_path]) as sandbox, pytest.raises(SandboxError, match="libblas"):
         sandbox.run({})
+
+
+def test_a_missing_temporary_folder_is_explained(temporary):
+    temporary.rmdir()
+    with pytest.raises(SandboxError, match="set TMPDIR"), bare_sandbox():
+        pass
 
 
 def test_a_sandbox_must_be_entered():

@@ -64,6 +64,18 @@ def test_a_runtime_sees_its_own_packages_and_none_of_ours(foreign_python, tmp_pa
         assert "ModuleNotFoundError" in run("import pytest").stderr
 
 
+def test_a_gpu_sandbox_keeps_real_runtimes_on_the_cpu_profile(foreign_python, tmp_path):
+    record(tmp_path, "torch-9.9.9", foreign_python)
+    with bare_sandbox(job="cardless_job", device="gpu", card=0, data_dir=tmp_path) as sandbox:
+        outcome = Target(sandbox, "torch-9.9.9")("""
+            import cardless_job, os
+            print("pid" in cardless_job.started, repr(os.environ["CUDA_VISIBLE_DEVICES"]))
+            open("/proc/self/maps")
+        """)
+    assert outcome.stdout == "False ''\n"
+    assert "PermissionError" in outcome.stderr
+
+
 @pytest.mark.parametrize("name", ["torch-1.0.0", "../torch-9.9.9", ""])
 def test_an_unknown_runtime_is_refused_with_those_on_offer(cpu, name):
     record(cpu.data_dir, "torch-9.9.9", sys.executable)

@@ -6,6 +6,8 @@ import os
 import pytest
 
 from opdoctor.worker.runs import RunOutcome
+from opdoctor.worker.supervision.limits import Limits
+from tests.worker.supervision.support import Target, bare_sandbox
 
 
 def test_output_and_facts_come_back_apart(confined):
@@ -52,7 +54,9 @@ def test_nothing_carries_over_to_the_next_job(confined):
 )
 def test_what_was_said_survives_any_ending(confined, ending, exit_code, signal):
     outcome = confined(f"import ctypes, os\nprint('before')\nemit({{'n': 1}})\n{ending}")
-    assert (outcome.stdout, outcome.facts) == ("before\n", [{"n": 1}])
+    # Paddle goes on to print a banner when it crashes.
+    assert outcome.stdout.startswith("before\n")
+    assert outcome.facts == [{"n": 1}]
     assert (outcome.exit_code, outcome.signal, outcome.limit) == (exit_code, signal, None)
 
 
@@ -104,6 +108,13 @@ def test_awkward_files_are_cleared_away(cpu):
             os.chdir("d" * 255)
     """)
     assert not os.path.exists(scratch.strip())
+
+
+def test_a_very_deep_tree_is_stopped_and_cleared_away():
+    with bare_sandbox(Limits(files=1200)) as sandbox:
+        outcome = Target(sandbox)("import os; print(os.getcwd())\nwhile True: os.mkdir('deeper'); os.chdir('deeper')")
+        assert outcome.limit == "disk"
+        assert not os.path.exists(outcome.stdout.strip())
 
 
 def test_nothing_of_the_callers_is_on_the_import_path(cpu):

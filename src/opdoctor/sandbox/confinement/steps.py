@@ -53,7 +53,7 @@ def _end_like(status: int) -> NoReturn:
 def seal(supervisor: socket.socket, policy: Policy, mapped_bytes: int) -> None:
     """Hand the quota listener to the supervisor, then set the resource limits and the allow-list on every thread."""
     listener = seccomp.load_quota_filter()
-    socket.send_fds(supervisor, [b"\n"], [listener])
+    socket.send_fds(supervisor, [b" "], [listener])
     os.close(listener)
     _set_resource_limits(policy, mapped_bytes)
     seccomp.load_allow_list(policy.gpu)

@@ -23,7 +23,13 @@ class _Pin(NamedTuple):
 
 _PINS = {
     "paddle": (_Pin("setuptools"), _Pin("numpy<2", before="3.0"), _Pin("protobuf<3.21", before="2.5")),
-    "mindspore": (_Pin("numpy<2"), _Pin("scipy<1.15"), _Pin("decorator"), _Pin("sympy", before="2.10")),
+    "mindspore": (
+        _Pin("numpy<2"),
+        _Pin("scipy<1.15"),
+        _Pin("decorator"),
+        _Pin("sympy", before="2.10"),
+        _Pin("pillow<10", before="2.2"),
+    ),
     "torch": (_Pin("numpy"), _Pin("numpy<2", before="2.3")),
 }
 

@@ -23,7 +23,7 @@ class ConfinedProcess:
         self.listener = -1
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             ours.callback(remove_tree, scratch)
-            self._control, control = _socket_pair(ours, theirs)
+            self.control, control = _socket_pair(ours, theirs)
             self.status, status = _socket_pair(ours, theirs)
             self.stdout, stdout = _pipe(ours, theirs)
             self.stderr, stderr = _pipe(ours, theirs)
@@ -36,13 +36,15 @@ class ConfinedProcess:
     def wait_until_confined(self) -> None:
         if self.pid:
             return
-        self._control.settimeout(_START_SECONDS)
+        self.control.settimeout(_START_SECONDS)
         try:
-            first, descriptors, _, _ = socket.recv_fds(self._control, 1, 1)
+            line, descriptors, _, _ = socket.recv_fds(self.control, 1, 1)
             for self.listener in descriptors:
                 os.set_inheritable(self.listener, False)
                 self._resources.callback(os.close, self.listener)
-            greeting = json.loads(first + b"".join(iter(lambda: self._control.recv(4096), b"")))
+            while not line.endswith(b"\n") and (more := self.control.recv(4096)):
+                line += more
+            greeting = json.loads(line)
         except TimeoutError:
             raise ProcessLostError(f"no confined process was ready after {_START_SECONDS} s") from None
         except (ConnectionError, ValueError):
@@ -54,10 +56,16 @@ class ConfinedProcess:
     def start(self, order: bytes) -> None:
         self.wait_until_confined()
         try:
-            self._control.sendall(order)
-            self._control.shutdown(socket.SHUT_WR)
+            self.control.sendall(order)
+            self.control.shutdown(socket.SHUT_WR)
         except OSError as error:
             raise ProcessLostError("the spare process died while it waited") from error
+
+    def announced_exit_code(self) -> int | None:
+        """Call when `control` is readable. A job that forges this gains no more than by exiting."""
+        with contextlib.suppress(ConnectionError):
+            return next(iter(self.control.recv(1)), None)
+        return None
 
     def kill(self) -> None:
         # The fork server does it: as the parent, it cannot hit a recycled process id.

@@ -29,6 +29,10 @@ class Quotas:
         # A deleted or nameless file keeps its space while it is open or mapped, so it stays on the account.
         self._out_of_sight = 0
 
+    @property
+    def has_made_files(self) -> bool:
+        return self._attempts > 0
+
     def answer(self) -> Limit | None:
         """Let the waiting call go ahead, or leave it waiting and name the quota that it would exceed."""
         question = bytearray(_QUESTION.size)
@@ -60,5 +64,6 @@ class Quotas:
         # Counting what exists keeps it free to rewrite one checkpoint at every epoch.
         try:
             return count_entries(self._scratch) + self._out_of_sight >= self._limits.files
-        except OSError:
+        except (OSError, RecursionError):
+            # The job has made its folders too private or too deep to count.
             return True

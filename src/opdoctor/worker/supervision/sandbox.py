@@ -34,8 +34,8 @@ class Sandbox:
     sooner, for a caller that has slow imports of its own ahead.
 
     `card` is a CUDA index or UUID; by default, the first visible card. `extra_paths` are further import roots that jobs
-    may read. `job_module` has the shape of `opdoctor.sandbox.forkserver_child.Job`. A real runtime's fork server stops
-    after `idle_seconds` without a job.
+    may read. `job_module` has the shape of `opdoctor.sandbox.forkserver_child.Job`. Real runtimes always run on the
+    CPU, and their fork servers stop after `idle_seconds` without a job.
     """
 
     def __init__(
@@ -177,7 +177,8 @@ class Sandbox:
             self._stop(runtime)
         if runtime not in self._servers:
             settings = self._settings(runtime, self._area)
-            self._servers[runtime] = ForkServer(python, settings, self._card, self._area, self._spare)
+            card = self._card if settings.policy.gpu else None
+            self._servers[runtime] = ForkServer(python, settings, card, self._area, self._spare)
         if runtime is not None and self._janitor is None:
             self._janitor = threading.Thread(target=self._stop_idle_servers, name="idle-runtimes", daemon=True)
             self._janitor.start()
@@ -193,7 +194,7 @@ class Sandbox:
         return found.python
 
     def _settings(self, runtime: str | None, area: ScratchArea) -> Settings:
-        limits, gpu = self.limits, self._device == "gpu"
+        limits, gpu = self.limits, self._device == "gpu" and runtime is None
         # CUDA reserves address space by the terabyte, which leaves the watchdog on resident memory as the only bound.
         address_space = None if gpu else limits.memory_bytes + (_REAL_RUNTIME_RESERVATIONS if runtime else 0)
         return Settings(

@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from opdoctor.worker.supervision.errors import ConfinementError
+
 _PREFIX = "opdoctor-scratch-"
 # An area younger than this may belong to a process that is just about to lock it.
 _GRACE_SECONDS = 10
@@ -18,7 +20,10 @@ class ScratchArea:
     """A private folder of scratch folders. It is locked while in use, which tells it from what a killed worker left."""
 
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).absolute()
+        except OSError as error:
+            raise ConfinementError(f"jobs need a writable temporary folder; set TMPDIR to one ({error})") from error
         self._lock = os.open(self.path, _FOLDER)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         self._numbers = itertools.count()
@@ -43,20 +48,24 @@ class ScratchArea:
         os.close(self._lock)
 
 
-def remove_tree(path: Path | str, parent: int | None = None) -> None:
-    """Unlike `shutil.rmtree`, this copes with folders that their maker left unreadable."""
+def remove_tree(path: Path) -> None:
+    """Unlike `shutil.rmtree`, this copes with folders that were left unreadable, and with any depth."""
     with contextlib.suppress(FileNotFoundError):
-        os.chmod(path, 0o700, dir_fd=parent)
-        folder = os.open(path, _FOLDER, dir_fd=parent)
-        try:
-            for name, is_folder in _entries(folder):
-                if is_folder:
-                    remove_tree(name, folder)
+        pending = [path]
+        while pending:
+            folder = pending.pop()
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    # Moved to the top, so that no path grows longer than the kernel accepts.
+                    os.chmod(entry, 0o700)
+                    pending.append(Path(entry).rename(path / os.urandom(16).hex()))
                 else:
-                    os.unlink(name, dir_fd=folder)
-        finally:
-            os.close(folder)
-        os.rmdir(path, dir_fd=parent)
+                    os.unlink(entry)
+            if folder != path:
+                folder.rmdir()
+        path.rmdir()
 
 
 def count_entries(path: Path | str, parent: int | None = None) -> int:

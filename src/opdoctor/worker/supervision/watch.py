@@ -6,7 +6,6 @@ import os
 import select
 import signal
 import time
-from typing import Any
 
 from opdoctor.sandbox.confinement import kernel
 from opdoctor.sandbox.forkserver_protocol import MEMORY_LIMIT_FACT
@@ -32,43 +31,55 @@ class Watch:
         self._streams = {process.stdout: bytearray(), process.stderr: bytearray(), process.facts: bytearray()}
         self._fact_lines = 0
         self._idle_memory = self._resident_memory()
+        self._started = self._measured = time.monotonic()
         self._limit: Limit | None = None
 
     def until_it_ends(self) -> RunOutcome:
-        self._limit = self._follow()
-        if self._limit:
-            self._process.kill()
-        ending = self._ending()
+        code = self._follow()
+        if code is None:
+            if self._limit:
+                self._process.kill()
+            code = self._exit_code()
         for descriptor in self._streams:
             while self._read(descriptor):
                 pass
-        return self._outcome(ending["code"], ending["cpu_seconds"])
+        return self._outcome(code)
 
-    def _follow(self) -> Limit | None:
-        """Returns when the process has ended, or with the limit that it has reached."""
-        status, listener = self._process.status.fileno(), self._process.listener
+    def _follow(self) -> int | None:
+        """Until the process reaches a limit, ends, or announces the exit code that it is about to end with."""
+        process = self._process
+        status, control = process.status.fileno(), process.control.fileno()
         poller = select.poll()
-        for descriptor in (*self._streams, listener, status):
+        for descriptor in (*self._streams, process.listener, control, status):
             poller.register(descriptor, select.POLLIN)
-        started = measured = time.monotonic()
         while not self._limit:
             for descriptor, events in poller.poll(_TICK_SECONDS * 1000):
                 if descriptor == status:
-                    return self._limit
-                if not events & select.POLLIN:
+                    return None
+                if descriptor == control:
+                    code = process.announced_exit_code()
+                    # A scratch folder with files in it is deleted only once its process is certainly gone.
+                    if code is not None and not self._quotas.has_made_files:
+                        return code
+                    poller.unregister(control)
+                elif not events & select.POLLIN:
                     poller.unregister(descriptor)
-                elif descriptor == listener:
+                elif descriptor == process.listener:
                     self._limit = self._limit or self._quotas.answer()
                 else:
                     self._read(descriptor)
-            now = time.monotonic()
-            if now - started > self._limits.wall_seconds:
-                return self._limit or "time"
-            if now - measured >= _TICK_SECONDS:
-                measured = now
-                if self._resident_memory() - self._idle_memory > self._limits.memory_bytes:
-                    return self._limit or "memory"
-        return self._limit
+            self._limit = self._limit or self._overrun()
+        return None
+
+    def _overrun(self) -> Limit | None:
+        now = time.monotonic()
+        if now - self._started > self._limits.wall_seconds:
+            return "time"
+        if now - self._measured >= _TICK_SECONDS:
+            self._measured = now
+            if self._resident_memory() - self._idle_memory > self._limits.memory_bytes:
+                return "memory"
+        return None
 
     def _resident_memory(self) -> int:
         try:
@@ -100,21 +111,23 @@ class Watch:
             return False
         return bool(chunk)
 
-    def _ending(self) -> dict[str, Any]:
+    def _exit_code(self) -> int:
+        """Negative for a signal."""
         self._process.status.settimeout(_DYING_SECONDS)
         try:
-            ending: dict[str, Any] = json.loads(self._process.status.recv(4096))
+            ending = json.loads(self._process.status.recv(4096))
         except (OSError, ValueError):
             raise ProcessLostError("the fork server stopped answering during a job") from None
-        return ending
+        code: int = ending["code"]
+        # The kernel's answer to a job that ignores SIGXCPU.
+        if code == -signal.SIGKILL and ending["cpu_seconds"] >= self._limits.cpu_seconds:
+            self._limit = self._limit or "time"
+        return code
 
-    def _outcome(self, code: int, cpu_seconds: float) -> RunOutcome:
+    def _outcome(self, code: int) -> RunOutcome:
         process = self._process
         facts = parse_facts(self._streams[process.facts])
         limit = self._limit or _LIMIT_SIGNALS.get(-code)
-        if code == -signal.SIGKILL and cpu_seconds >= self._limits.cpu_seconds:
-            # The kernel's answer to a job that ignored SIGXCPU.
-            limit = limit or "time"
         if any(MEMORY_LIMIT_FACT.items() <= fact.items() for fact in facts):
             limit = limit or "memory"
         return RunOutcome(
