@@ -6,13 +6,13 @@ import math
 
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule
 from opdoctor.sandbox.engine.errors import ShapeError
-from opdoctor.sandbox.engine.ops.arithmetic import Unary, clamp, equal, log, on_floats, where
+from opdoctor.sandbox.engine.ops.arithmetic import Unary, clamp, equal, on_floats, where
 from opdoctor.sandbox.engine.ops.creation import floated
-from opdoctor.sandbox.engine.ops.elementary import erf, exp, expm1, log1p, tanh
+from opdoctor.sandbox.engine.ops.elementary import erf, exp, expm1, tanh
 from opdoctor.sandbox.engine.ops.piecewise import absolute, sign
 from opdoctor.sandbox.engine.ops.reductions import axes_of, reduce_max, reduce_sum
 from opdoctor.sandbox.engine.ops.shapes import axis_of, reshape, split
-from opdoctor.sandbox.engine.primitive import primitive
+from opdoctor.sandbox.engine.primitive import Primitive, primitive
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
 __all__ = [
@@ -51,7 +51,7 @@ def _log_softmax_array(xp: ArrayModule, x: Array, *, axes: Shape) -> Array:
     return shifted - xp.log(xp.exp(shifted).sum(axis=axes, keepdims=True))
 
 
-_gated = primitive("relu_gradient", _zeroed_array, moves_only=True, values=lambda g, gate: _gated(g, gate))
+_gated: Primitive = primitive("relu_gradient", _zeroed_array, moves_only=True, values=lambda g, gate: _gated(g, gate))
 relu: Unary = primitive("relu", lambda xp, x: xp.maximum(x, 0), x=lambda g, out: _gated(g, out))
 sigmoid: Unary = on_floats(
     primitive("sigmoid", lambda xp, x: 1 / (1 + xp.exp(-x)), x=lambda g, out: g * (1 - out) * out)
@@ -66,6 +66,9 @@ _softplus = primitive(
     "softplus",
     lambda xp, x, *, beta, threshold: xp.where(x * beta > threshold, x, xp.logaddexp(x * beta, 0) / beta),
     x=lambda g, x, beta, threshold: where(x * beta > threshold, g, g * sigmoid(x * beta)),
+)
+_logit = primitive(
+    "logit", lambda xp, x: xp.log(x / (1 - x)), x=lambda g, x: where((x < 0) | (x > 1), math.nan, g / (x * (1 - x)))
 )
 _softmax = primitive("softmax", _softmax_array, x=lambda g, out, axes: out * (g - reduce_sum(g * out, axes, True)))
 _log_softmax = primitive(
@@ -99,8 +102,8 @@ def prelu(x: Tensor, weight: Tensor, axis: int = 1) -> Tensor:
 
 
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    positive = x > 0
-    return where(positive, x, alpha * expm1(where(positive, 0, x)))
+    negative = x <= 0
+    return where(negative, alpha * expm1(where(negative, x, 0)), x)
 
 
 def selu(x: Tensor, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA) -> Tensor:
@@ -108,8 +111,8 @@ def selu(x: Tensor, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA) -> Ten
 
 
 def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    positive = x > 0
-    return where(positive, x, alpha * expm1(where(positive, 0, x) / alpha))
+    negative = x <= 0
+    return where(negative, alpha * expm1(where(negative, x, 0) / alpha), x)
 
 
 def gelu(x: Tensor, approximate: bool = False) -> Tensor:
@@ -167,8 +170,7 @@ def threshold(x: Tensor, bound: float, value: float = 0.0) -> Tensor:
 
 
 def logit(x: Tensor, eps: float | None = None) -> Tensor:
-    x = x if eps is None else clamp(x, eps, 1 - eps)
-    return log(x) - log1p(-x)
+    return _logit(floated(x) if eps is None else clamp(floated(x), eps, 1 - eps))
 
 
 def glu(x: Tensor, axis: int = -1) -> Tensor:

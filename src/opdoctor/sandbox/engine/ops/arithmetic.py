@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from opdoctor.sandbox.engine.arrays import Array, ArrayModule
 from opdoctor.sandbox.engine.dtypes import BOOL
 from opdoctor.sandbox.engine.ops.creation import as_tensor, cast, floated, full_like, promoted, result_dtype
 from opdoctor.sandbox.engine.primitive import Primitive, primitive
@@ -38,6 +39,13 @@ def promoting_to_floats(operation: Primitive) -> Binary:
     return apply
 
 
+def _power_array(xp: ArrayModule, a: Any, b: Any) -> Array:
+    if type(a) is not xp.ndarray or type(b) is not xp.ndarray or a.dtype.kind != "i":
+        return a**b
+    # NumPy refuses negative powers of integers; the frameworks truncate them.
+    return xp.where(b < 0, a ** (b & 1) * (abs(a) == 1), a ** abs(b))
+
+
 def _base_gradient(g: Tensor, a: Tensor, b: Operand) -> Tensor:
     if not isinstance(b, Tensor):
         return full_like(g, 0) if b == 0 else g * (b * power(a, b - 1))
@@ -62,7 +70,7 @@ mul = promoting(primitive("mul", lambda xp, a, b: a * b, a=lambda g, b: g * b, b
 div = promoting_to_floats(
     primitive("div", lambda xp, a, b: a / b, a=lambda g, b: g / b, b=lambda g, a, b: -g * (a / b / b))
 )
-power = promoting(primitive("power", lambda xp, a, b: a**b, a=_base_gradient, b=_exponent_gradient))
+power = promoting(primitive("power", _power_array, a=_base_gradient, b=_exponent_gradient))
 neg: Unary = primitive("neg", lambda xp, x: -x, x=lambda g: -g)
 log = on_floats(primitive("log", lambda xp, x: xp.log(x), x=lambda g, x: g / x))
 

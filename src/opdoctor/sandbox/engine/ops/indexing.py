@@ -12,6 +12,7 @@ from opdoctor.sandbox.engine.errors import OutOfRange
 from opdoctor.sandbox.engine.ops.creation import cast
 from opdoctor.sandbox.engine.ops.shapes import viewed
 from opdoctor.sandbox.engine.primitive import primitive
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Operand, Shape, Tensor
 
 __all__ = ["Index", "getitem", "is_basic", "normalised_index", "put", "scatter_into_zeros"]
@@ -19,6 +20,7 @@ __all__ = ["Index", "getitem", "is_basic", "normalised_index", "put", "scatter_i
 Index = tuple[Any, ...]
 
 _BASIC = (int, slice, type(None), type(...))
+_WORK_PER_SCATTERED_ELEMENT = 4
 
 
 def normalised_index(index: Any) -> Index:
@@ -60,10 +62,22 @@ def _slice_array(xp: ArrayModule, x: Array, *, index: Index) -> Array:
     return x[index if ... in index else (*index, ...)]
 
 
+def _add_at(xp: ArrayModule, target: Array, index: Index, values: Any) -> None:
+    """`target` is contiguous. `add.at` is fast only on vectors, so the index is turned into flat positions."""
+    if target.ndim == len(index) == 1 and type(index[0]) is xp.ndarray and index[0].dtype.kind == "i":
+        positions = index[0]
+    else:
+        positions = xp.arange(target.size).reshape(target.shape)[index]
+    spread = xp.empty(positions.shape, target.dtype)
+    spread[...] = values
+    xp.add.at(target.reshape(-1), positions.reshape(-1), spread.reshape(-1))
+    state.work += _WORK_PER_SCATTERED_ELEMENT * spread.size
+
+
 def _put_array(xp: ArrayModule, x: Array, value: Any, *, index: Index, accumulate: bool) -> Array:
     result = x.copy()
     if accumulate:
-        xp.add.at(result, index, value)
+        _add_at(xp, result, index, value)
     else:
         result[index] = value
     return result
@@ -72,7 +86,7 @@ def _put_array(xp: ArrayModule, x: Array, value: Any, *, index: Index, accumulat
 def _scatter_array(xp: ArrayModule, values: Array, *, shape: Shape, index: Index, accumulate: bool) -> Array:
     result = xp.zeros(shape, values.dtype)
     if accumulate:
-        xp.add.at(result, index, values)
+        _add_at(xp, result, index, values)
     else:
         result[index] = values
     return result

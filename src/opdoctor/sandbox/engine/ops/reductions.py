@@ -8,7 +8,7 @@ from typing import Literal, Optional, Union
 
 from opdoctor.sandbox.engine.dtypes import INT64
 from opdoctor.sandbox.engine.errors import ShapeError
-from opdoctor.sandbox.engine.ops.arithmetic import equal, where
+from opdoctor.sandbox.engine.ops.arithmetic import equal, isnan, where
 from opdoctor.sandbox.engine.ops.creation import cast, floated
 from opdoctor.sandbox.engine.ops.shapes import axis_of, expand, permute, reshape
 from opdoctor.sandbox.engine.primitive import primitive
@@ -39,7 +39,7 @@ def unreduced(reduced: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
 
 
 def _extreme_gradient(g: Tensor, x: Tensor, out: Tensor, axes: Shape, ties: Ties) -> Tensor:
-    winners = equal(x, unreduced(out, x.shape, axes))
+    winners = equal(x, unreduced(out, x.shape, axes)) | isnan(x)
     g = unreduced(g, x.shape, axes)
     return where(winners, g / reduce_sum(winners, axes, keepdims=True) if ties == "share" else g, 0)
 

@@ -122,7 +122,9 @@ def interpolate(
     result = x
     for number, (length, count) in enumerate(zip(image, sizes)):
         step = length / count if scales is None or recompute_scale else 1 / scales[number]
-        if count != length or (mode == "cubic" and step != 1):
+        # Where a scale leaves the size as it is, only some of PyTorch's kernels leave the values too.
+        untouched = step == 1 or mode == "linear" or antialias or (mode == "nearest" and len(image) == 2)
+        if count != length or not untouched:
             result = _resized_axis(result, number + 2, count, step, mode, align_corners, half_pixel, antialias)
     return copy(x) if result is x else result
 

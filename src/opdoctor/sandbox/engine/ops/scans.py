@@ -52,6 +52,7 @@ def logcumsumexp(x: Tensor, axis: int) -> Tensor:
 
 
 def _running_extreme(extreme: Callable[..., Tensor], x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    axis = axis_of(axis, x.ndim)
     if not x.ndim:
         return copy(x), full((), 0, INT64)
     values = x.detach()

@@ -15,7 +15,7 @@ from opdoctor.sandbox.engine.ops.rearranging import diag_embed, tril, triu
 from opdoctor.sandbox.engine.ops.reductions import reduce_sum
 from opdoctor.sandbox.engine.ops.shapes import broadcast_shapes, concat, expand, reshape, squeeze, swap_axes, unsqueeze
 from opdoctor.sandbox.engine.ops.strided import diagonal
-from opdoctor.sandbox.engine.primitive import primitive
+from opdoctor.sandbox.engine.primitive import Primitive, primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -107,7 +107,7 @@ def _exponential_gradient(g: Tensor, a: Tensor) -> Tensor:
 
 _inv = primitive("inv", lambda xp, a: xp.linalg.inv(a), a=_inverse_gradient)
 _lenient_inv = primitive("inv_or_nan", _inverse_or_nan, a=_inverse_gradient)
-_solve = primitive(
+_solve: Primitive = primitive(
     "solve",
     lambda xp, a, b: xp.linalg.solve(a, b),
     a=lambda g, a, out: -(_solve(swap_axes(a), g) @ swap_axes(out)),
@@ -165,9 +165,11 @@ def cholesky(a: Tensor, upper: bool = False) -> Tensor:
     return swap_axes(_cholesky(swap_axes(checked_matrices(a)))) if upper else _cholesky(checked_matrices(a))
 
 
-def cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False) -> Tensor:
-    half = triangular_solve(factor, b, upper, transpose=upper)
-    return triangular_solve(factor, half, upper, transpose=not upper)
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool = False, *, triangular_gradient: bool = False) -> Tensor:
+    """Reads one triangle of `factor`. As in PyTorch both get a gradient, unless `triangular_gradient` is set."""
+    lower = swap_axes(checked_matrices(factor)) if upper else checked_matrices(factor)
+    lower, b = _system(tril(lower) if triangular_gradient else lower - triu(lower.detach(), 1), b)
+    return _solve(swap_axes(lower), _solve(lower, b))
 
 
 def cholesky_inverse(factor: Tensor, upper: bool = False) -> Tensor:

@@ -19,6 +19,7 @@ from opdoctor.sandbox.engine.ops.reductions import (
     argmax,
     argmin,
     axes_of,
+    mean,
     merged_last,
     reduce_any,
     reduce_sum,
@@ -118,6 +119,8 @@ def median_with_indices(
 
 def median(x: Tensor, *, skip_nan: bool = False) -> Tensor:
     """The lower median of all elements; those equal to it share the gradient."""
+    if not x.size:
+        return mean(x)
     value = median_with_indices(reshape(x.detach(), (x.size,)), 0, skip_nan=skip_nan)[0]
     return _shared_among_equals(x, value)
 
@@ -132,6 +135,7 @@ _shared_among_equals = primitive("median", lambda xp, x, value: value.copy(), x=
 
 def mode(x: Tensor, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The smallest of the most frequent values, and its last place."""
+    axis = axis_of(axis, x.ndim)
     if not x.ndim:
         return copy(x), full((), 0, INT64)
     values, order = sort(move_axis(x.detach(), axis, -1))

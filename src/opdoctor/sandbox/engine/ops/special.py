@@ -8,7 +8,7 @@ from collections.abc import Callable
 from opdoctor.sandbox.engine.error_function import special_functions
 from opdoctor.sandbox.engine.ops.arithmetic import Unary, equal, log, on_floats, where
 from opdoctor.sandbox.engine.ops.creation import as_tensor, floated, result_dtype
-from opdoctor.sandbox.engine.ops.elementary import erfc, exp, xlogy
+from opdoctor.sandbox.engine.ops.elementary import erfc, exp
 from opdoctor.sandbox.engine.ops.piecewise import sign
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
@@ -37,6 +37,7 @@ erfinv: Unary = _from_scipy("erfinv", lambda g, out: g * (_ROOT_PI / 2) * exp(ou
 erfcx: Unary = _from_scipy("erfcx", lambda g, x, out: g * (2 * x * out - 2 / _ROOT_PI))
 ndtri: Unary = _from_scipy("ndtri", lambda g, out: g * _ROOT_TWO_PI * exp(out * out / 2))
 log_ndtr: Unary = _from_scipy("log_ndtr", lambda g, x, out: g * exp(-(out + x * x / 2)) / _ROOT_TWO_PI)
+entr: Unary = _from_scipy("entr", lambda g, x: -g * (1 + log(x)))
 i0: Unary = _from_scipy("i0", lambda g, x: g * i1(x))
 i0e: Unary = _from_scipy("i0e", lambda g, x, out: g * (i1e(x) - sign(x) * out))
 i1: Unary = _from_scipy("i1", lambda g, x, out: g * (i0(x) - _over_x(out, x)))
@@ -92,7 +93,3 @@ def multigammaln(x: Tensor, p: int) -> Tensor:
 
 def ndtr(x: Tensor) -> Tensor:
     return 0.5 * erfc(-math.sqrt(0.5) * x)
-
-
-def entr(x: Tensor) -> Tensor:
-    return where(x < 0, -math.inf, -xlogy(x, x))

@@ -115,7 +115,7 @@ def vector_norm(x: Tensor, p: float = 2, axes: Axes = None, keepdims: bool = Fal
     """Any `p`, 0 and the infinities included. The gradient at a zero vector is 0."""
     x = floated(x)
     if p == 0:
-        return reduce_sum(absolute(sign(x)), axes, keepdims)
+        return reduce_sum(where(isnan(x), 1, absolute(sign(x))), axes, keepdims)
     if p == 1:
         return reduce_sum(absolute(x), axes, keepdims)
     if math.isinf(p):

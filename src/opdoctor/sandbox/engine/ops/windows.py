@@ -14,7 +14,7 @@ from typing import Any, Union
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule
 from opdoctor.sandbox.engine.errors import ShapeError
 from opdoctor.sandbox.engine.ops.shapes import reshape
-from opdoctor.sandbox.engine.primitive import primitive
+from opdoctor.sandbox.engine.primitive import Primitive, primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
@@ -125,7 +125,7 @@ _unfold = primitive(
     lambda xp, x, *, window: batch_first(xp, patches_of(xp, x, window)),
     x=lambda g, window: _fold(g, window=window),
 )
-_fold = primitive(
+_fold: Primitive = primitive(
     "fold",
     lambda xp, x, *, window: overlaid(xp, xp.moveaxis(x, 0, -1), window),
     x=lambda g, window: _unfold(g, window=window),
