@@ -158,3 +158,88 @@ def saved_tensor_modified() -> Any:
     y.add_(constant([1]))
     z.backward()
     return stored_gradient(x)
+
+
+@behaviour
+def second_backward_through_new_graph() -> Any:
+    x = leaf([1])
+    (x * 2).backward()
+    (x * 3).backward()
+    return stored_gradient(x)
+
+
+@behaviour
+def zero_dim_promotion() -> str:
+    return dtype_name(constant([1], "int64") * constant(2))
+
+
+@behaviour
+def where_scalar_dtype() -> str:
+    return dtype_name(paddle.where(constant([1], "bool"), constant([1]), 0.0))
+
+
+@behaviour
+def integer_sqrt() -> str:
+    return dtype_name(api("sqrt")(constant([1], "int64")))
+
+
+@behaviour
+def full_of_bool_dtype() -> str:
+    return dtype_name(paddle.full([1], True))
+
+
+@behaviour
+def dim_keyword() -> Any:
+    return constant([1, 2]).sum(dim=0)
+
+
+@behaviour
+def unpacked_shape() -> Any:
+    return list(constant([1, 2]).reshape(2, 1).shape)
+
+
+@behaviour
+def size_is_callable() -> bool:
+    return callable(constant([1]).size)
+
+
+@behaviour
+def data_is_the_tensor() -> bool:
+    x = leaf([1])
+    return x.data is x
+
+
+@behaviour
+def astype_to_same_is_the_tensor() -> bool:
+    x = leaf([1])
+    return x.astype("float32") is x
+
+
+@behaviour
+def float32_repr() -> str:
+    return repr(constant([1]).dtype)
+
+
+@behaviour
+def formatted_scalar() -> str:
+    return format(constant(1.5), ".2f")
+
+
+@behaviour
+def printed_tensor_start() -> str:
+    return str(constant([1]))[:4]
+
+
+@behaviour
+def shape_tensor_dtype() -> str:
+    return dtype_name(api("shape")(constant([1])))
+
+
+@behaviour
+def integer_divide_dtype() -> str:
+    return dtype_name(api("divide", "elementwise_div")(constant([1], "int64"), constant([2], "int64")))
+
+
+@behaviour
+def nonzero_tuple_shape() -> Any:
+    return list(paddle.nonzero(constant([1, 1]), as_tuple=True)[0].shape)

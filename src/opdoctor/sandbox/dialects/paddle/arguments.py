@@ -1,0 +1,49 @@
+"""Paddle takes a tensor, a list or a list of tensors wherever it takes numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opdoctor.sandbox.dialects.common.handle import Handle
+from opdoctor.sandbox.dialects.paddle.core import invalid, is_refused
+from opdoctor.sandbox.engine.arrays import to_host
+from opdoctor.sandbox.engine.tensor import Tensor
+
+
+def number(value: Any) -> Any:
+    """A one-element tensor as a Python number, which no gradient passes through; anything else as it is."""
+    value = value._tensor if isinstance(value, Handle) else value
+    return value.item() if isinstance(value, (Tensor, np.ndarray, np.generic)) else value
+
+
+def integers(value: Any) -> list[int]:
+    value = value._tensor if isinstance(value, Handle) else value
+    if isinstance(value, (Tensor, np.ndarray)):
+        value = (to_host(value.data) if isinstance(value, Tensor) else value).reshape(-1).tolist()
+    items = [number(each) for each in value] if isinstance(value, (list, tuple, range)) else [number(value)]
+    if not all(isinstance(each, int) or (isinstance(each, float) and each.is_integer()) for each in items):
+        raise invalid(f"expected integers, but got {items}")
+    return [int(each) for each in items]
+
+
+def axes(value: Any) -> list[int] | None:
+    """None and an empty list both mean every axis."""
+    return None if value is None else integers(value) or None
+
+
+def per_axis(value: Any, count: int) -> tuple[int, ...]:
+    sizes = integers(value)
+    return tuple(sizes * count if len(sizes) == 1 else sizes)
+
+
+def unpacked(first: Any, more: tuple[Any, ...]) -> list[int]:
+    """A shape, which recent versions also take as separate arguments."""
+    if type(first) is int and is_refused("unpacked_shape"):
+        raise ValueError("shape must be a list, a tuple or a tensor, but got an int")
+    return integers([first, *more] if type(first) is int else first)
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]

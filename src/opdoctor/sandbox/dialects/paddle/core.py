@@ -1,0 +1,213 @@
+"""The Paddle dialect itself: its tensor class, its errors, and what happens round every call."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from opdoctor.sandbox.dialects.common.binding import Function, Saves
+from opdoctor.sandbox.dialects.common.dialect import Dialect
+from opdoctor.sandbox.dialects.common.handle import Handle
+from opdoctor.sandbox.engine import errors, ops
+from opdoctor.sandbox.engine.custom import CustomNode
+from opdoctor.sandbox.engine.nodes import Node
+from opdoctor.sandbox.engine.policy import Policy
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.tensor import Storage, Tensor
+from opdoctor.sandbox.profiles.store import Profile
+from opdoctor.sandbox.trouble import not_emulated, with_fault
+
+# Recent versions also take PyTorch's keywords: each stands for the first of these that the function has.
+_TORCH_KEYWORDS = {
+    "dim": ("axis",),
+    "dims": ("axis", "perm", "repeat_times"),
+    "input": ("x", "arr"),
+    "other": ("y",),
+    "exponent": ("y",),
+    "mat2": ("y",),
+    "tensors": ("x",),
+    "size": ("shape",),
+    "start_dim": ("start_axis",),
+    "end_dim": ("stop_axis",),
+    "index": ("indices",),
+    "src": ("values",),
+    "target": ("label",),
+    "eps": ("epsilon",),
+    "keepdims": ("keepdim",),
+}
+# These return other things in PyTorch, so Paddle refuses its keywords for them.
+_WITHOUT_TORCH_KEYWORDS = {"max", "min", "sort", "split", "unfold"}
+_PLACEMENT_KEYWORDS = ("device", "place", "pin_memory")
+_NOT_TENSORS = (int, float, list, tuple, np.ndarray, type(None))
+
+
+class PaddleTensor(Handle):
+    _name: str
+    _names_given: ClassVar[Counter[str]] = Counter()
+    # As in Paddle, `array * tensor` reaches the tensor's own operator, and `np.exp(tensor)` fails.
+    __array_ufunc__ = None
+
+    @classmethod
+    def _next_name(cls, stem: str) -> str:
+        cls._names_given[stem] += 1
+        return f"{stem}_{cls._names_given[stem] - 1}"
+
+
+PaddleTensor.__name__ = "Tensor"
+
+
+def is_refused(behaviour: str) -> bool:
+    return str(dialect.profile.behaviour(behaviour)).startswith("raises")
+
+
+def invalid(message: str) -> ValueError:
+    return ValueError(f"(InvalidArgument) {message}")
+
+
+def segfault(cause: str, message: str, **details: Any) -> RuntimeError:
+    error = RuntimeError(f"Paddle dies of a segmentation fault here: {message}")
+    return with_fault(error, cause, crashes=True, **details)
+
+
+def variant(key: str) -> None:
+    """Name the row of the profile's orders that the running call comes under."""
+    if state.call is not None:
+        state.call.variant = key
+
+
+class PaddlePolicy(Policy):
+    def may_revisit(self, node: Node) -> bool:
+        """Paddle clears every node that a pass went through, whether or not it saved anything."""
+        if not is_refused("second_backward"):
+            return False
+        freed = self.freed(node)
+        if isinstance(node, CustomNode):
+            raise segfault("graph-freed", "an earlier backward pass freed this PyLayer", **freed.details)
+        raise freed
+
+
+class PaddleDialect(Dialect):
+    static = False
+    # Whether the program asked for static mode, as opposed to never leaving 1.x's default.
+    chose_static = False
+    has_zero_dim = True
+    keeps_inner_gradients = False
+
+    def __init__(self) -> None:
+        super().__init__("paddle", PaddleTensor, PaddlePolicy())
+        # Integer results that Paddle leaves with `stop_gradient=False`, though no gradient passes through them.
+        self.unstopped: weakref.WeakSet[Storage] = weakref.WeakSet()
+
+    def activate(self, profile: Profile, device: str | None, mode: str | None) -> None:
+        super().activate(profile, device, mode)
+        self.static = profile.behaviour("default_mode") == "graph"
+        self.has_zero_dim = profile.behaviour("full_reduction_shape") == []
+        self.keeps_inner_gradients = profile.behaviour("non_leaf_gradient") is not None
+
+    def translate(self, error: errors.EngineError) -> Exception:
+        if isinstance(error, errors.GraphFreed):
+            return SystemError(f"(Fatal) The tensors saved by {error.details['op']} are gone: {error}.")
+        if isinstance(error, errors.SavedTensorModified):
+            return RuntimeError(f"(PermissionDenied) {error}")
+        if isinstance(error, errors.OutOfRange) and not str(error).startswith("Dimension"):
+            return IndexError(f"(OutOfRange) {error}")
+        return invalid(str(error))
+
+    def _bind(self, function: Function, dotted: str, saves: Saves | None) -> Function:
+        return super()._bind(self._as_paddle_calls(function, dotted), dotted, saves)
+
+    def call_as(self, op: str, function: Function, saves: Saves | None = None) -> Function:
+        return super().call_as(op, self._as_paddle_calls(function, f"paddle.Tensor.{op}"), saves)
+
+    def _as_paddle_calls(self, function: Function, dotted: str) -> Function:
+        declared = getattr(function, "__wrapped__", function)
+        code = declared.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        keywords = frozenset(names)
+        hints = declared.__annotations__
+        tensor_positions = [at for at, name in enumerate(names[: code.co_argcount]) if hints.get(name) == "Tensor"]
+        is_fluid = dotted.startswith("paddle.fluid.")
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            for at in tensor_positions:
+                if at < len(args) and isinstance(args[at], _NOT_TENSORS):
+                    op, got = dotted.rpartition(".")[2], type(args[at]).__name__
+                    raise invalid(f"{op}(): argument {names[at]!r} (position {at}) must be Tensor, but got {got}")
+            wants_gradient = False
+            if kwargs and not keywords.issuperset(kwargs):
+                kwargs = self._native_keywords(dotted, keywords, kwargs)
+                wants_gradient = "requires_grad" not in keywords and kwargs.pop("requires_grad", False)
+            result = function(*args, **kwargs)
+            if wants_gradient:
+                result.set_requires_grad(True)
+            return self._settled(result, is_fluid or not self.has_zero_dim)
+
+        return call
+
+    def _native_keywords(self, dotted: str, keywords: frozenset[str], kwargs: dict[str, Any]) -> dict[str, Any]:
+        op = dotted.rpartition(".")[2]
+        real = self.profile.parameters(dotted)
+        native = {}
+        for key, value in kwargs.items():
+            meant = next((each for each in _TORCH_KEYWORDS.get(key, ()) if each in keywords), None)
+            is_real = real is not None and key in real.names
+            if key in keywords:
+                native[key] = value
+            elif (meant is not None or key == "requires_grad") and not is_real:
+                if is_refused("dim_keyword") or op in _WITHOUT_TORCH_KEYWORDS:
+                    raise TypeError(f"{op}() got an unexpected keyword argument {key!r}")
+                native[meant or key] = value
+            elif not (key == "name" or (key == "out" and value is None) or (key in _PLACEMENT_KEYWORDS and is_real)):
+                native[meant or key] = value
+        return native
+
+    def _settled(self, result: Any, needs_a_dimension: bool) -> Any:
+        if type(result) is not Tensor:
+            if type(result) in (list, tuple) and result and type(result[0]) is Tensor:
+                return type(result)(self._settled(each, needs_a_dimension) for each in result)
+            return result
+        if needs_a_dimension and not result.ndim:
+            if result.is_leaf:
+                result.replace_data(result.data.reshape(1))
+            else:
+                result = ops.reshape(result, (1,))
+        # A view shares memory and the version counter, but a write to one never changes the other's history.
+        result.view = None
+        if self.keeps_inner_gradients and result.node is not None and not result.node.hooks and not result.is_leaf:
+            result.node.add_hook(functools.partial(_keep_gradient, weakref.ref(result.node)))
+        return result
+
+    def follows_stop_gradient(self, result: Tensor, sources: Sequence[Tensor]) -> Tensor:
+        if state.grad_enabled and not result.is_float and not all(map(self.stops_gradient, sources)):
+            self.unstopped.add(result.storage)
+        return result
+
+    def stops_gradient(self, tensor: Tensor) -> bool:
+        return tensor.node is None and (tensor.is_float or tensor.storage not in self.unstopped)
+
+    def require_eager(self, error: Exception, what: str) -> None:
+        """Code that is written for 2.x and stated to run on 1.x has its missing names noted, and goes on."""
+        if self.static and (self.chose_static or what.startswith("fluid.")):
+            raise with_fault(error, "mode-needed", needed="eager", what=what, setup_missing=not self.chose_static)
+
+    def require_values(self, what: str) -> None:
+        if self.chose_static:
+            not_emulated(f"{what} in static graph mode")
+
+
+def _keep_gradient(node: weakref.ref[Node], gradient: Tensor) -> None:
+    held = node()
+    if held is not None:
+        held.grad = gradient.detach()
+
+
+dialect = PaddleDialect()
+api = dialect.api
+export = dialect.export
+export("paddle.Tensor", "paddle.fluid.core.VarBase", "paddle.base.core.eager.Tensor")(PaddleTensor)

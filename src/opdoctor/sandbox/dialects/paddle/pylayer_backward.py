@@ -1,0 +1,203 @@
+"""Calling a PyLayer's backward, and Paddle's rules for what it returns."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from opdoctor.sandbox import journal, program
+from opdoctor.sandbox.dialects.common.custom_op import CustomCall, OpInput
+from opdoctor.sandbox.dialects.common.handle import Handle
+from opdoctor.sandbox.dialects.paddle.context import PyLayerContext
+from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, invalid, is_refused, segfault
+from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.custom import Pullback
+from opdoctor.sandbox.engine.dtypes import DType
+from opdoctor.sandbox.engine.nodes import Leaf, Node
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.tensor import Shape, Tensor
+from opdoctor.sandbox.trouble import fault_of
+
+_OTHER_FRAMEWORKS_NAMES = ("bprop", "vjp", "grad", "gradient")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A tensor argument, or a list of them, as it was when the forward began."""
+
+    inputs: list[OpInput]
+    stopped: list[bool]
+    nodes: list[Node | None]
+
+    @property
+    def is_list(self) -> bool:
+        return self.inputs[0].nested
+
+    @property
+    def name(self) -> str:
+        return self.inputs[0].name.rpartition("[")[0] if self.is_list else self.inputs[0].name
+
+
+class PyLayerCall(CustomCall):
+    context: PyLayerContext
+    slots: list[Slot]
+    # For each output that backward takes a gradient for: None for a tensor, or the length of a list.
+    output_slots: list[int | None]
+    output_types: list[tuple[Shape, DType]]
+
+    def _handed_over(self, gradient: Tensor, derived: Call | None) -> Tensor:
+        """In Paddle, a write to an incoming gradient reaches neither a sibling branch nor the caller's seed."""
+        own = ops.copy(gradient)
+        own.origin = derived
+        return own
+
+    def pull_back(self, incoming: list[Tensor | None]) -> list[Tensor | None]:
+        if self.op.backward is None:
+            raise self._no_backward()
+        arguments = self._arguments(incoming)
+        try:
+            returned = self.run_backward(self.op.backward, self.context, *arguments, gradients=len(arguments))
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise self._surfaced(error) from error
+        values = self._one_per_slot(returned)
+        return [gradient for slot, value in zip(self.slots, values) for gradient in self._gradients(slot, value)]
+
+    def _arguments(self, incoming: list[Tensor | None]) -> list[Any]:
+        handles: list[Any] = []
+        for gradient, (shape, dtype) in zip(incoming, self.output_types):
+            if gradient is None and self.context._materialize:
+                gradient = ops.zeros(shape, dtype)
+            handles.append(None if gradient is None else PaddleTensor._wrap(gradient, "grad"))
+        rest = iter(handles)
+        return [next(rest) if size is None else [next(rest, None) for _ in range(size)] for size in self.output_slots]
+
+    def _no_backward(self) -> OSError:
+        own = {name: value for name, value in vars(self.op.owner).items() if program.code_of(value) is not None}
+        similar = [name for name in own if difflib.get_close_matches(name.lower(), ["backward"], cutoff=0.75)]
+        near_miss = next((name for name in [*similar, *_OTHER_FRAMEWORKS_NAMES] if name in own), None)
+        line = program.definition_line(own[near_miss]) if near_miss else _class_line(self.op.name)
+        error = OSError("(External) NotImplementedError: You must implement the backward function for PyLayer.")
+        return self.failure(error, "no-backward", near_miss=near_miss, line=line or self.call.line)
+
+    def _surfaced(self, error: Exception) -> OSError:
+        """Whatever backward raises comes out as an OSError."""
+        surfaced = OSError(f"(External) {type(error).__name__}: {error}")
+        if fault_of(error) is None and isinstance(error, (TypeError, AttributeError)):
+            if self.context._loaded_nothing and "NoneType" in str(error):
+                self.failure(surfaced, "nothing-saved")
+            elif "method" in str(error) and _reads_saved_tensor_uncalled(self.op.backward):
+                self.failure(surfaced, "context-misuse", attribute="saved_tensor", instead="saved_tensor()")
+        return surfaced
+
+    def _one_per_slot(self, returned: Any) -> list[Any]:
+        """Values may be left off the end for inputs that stop gradients, but none may be added."""
+        values = list(returned) if isinstance(returned, tuple) else [returned]
+        if isinstance(returned, list) and not (len(self.slots) == 1 and self.slots[0].is_list):
+            error = invalid("We can only support Tensor or None for backward output, but got list.")
+            raise self.failure(error, "gradient-container", got="list", wanted="tuple")
+        left_over = self.slots[len(values) :]
+        if len(values) > len(self.slots) or not all(all(slot.stopped) for slot in left_over):
+            expected, got = len(self.slots), len(values)
+            error = invalid(f"The number of outputs of `PyLayer.backward` should be {expected}, but received {got}.")
+            names = [slot.name for slot in self.slots]
+            raise self.failure(error, "gradients-returned", expected=expected, got=got, inputs=names)
+        return values + [None] * len(left_over)
+
+    def _gradients(self, slot: Slot, value: Any) -> list[Tensor | None]:
+        if value is None:
+            return [None] * len(slot.inputs)
+        if all(slot.stopped):
+            error = invalid(
+                f"{self.op.name}'s backward function should return None for {slot.name}: it stops gradient."
+            )
+            raise self.failure(error, "unexpected-gradient", input=slot.name, why="stopped")
+        values = list(value) if slot.is_list and isinstance(value, (list, tuple)) else [value]
+        if len(values) != len(slot.inputs):
+            expected, got = len(slot.inputs), len(values)
+            error = invalid(f"The gradient of {slot.name} should hold {expected} tensors, but holds {got}.")
+            names = [each.name for each in slot.inputs]
+            raise self.failure(error, "gradients-returned", expected=expected, got=got, inputs=names)
+        return [self._checked(each, node, one) for each, node, one in zip(slot.inputs, slot.nodes, values)]
+
+    def _checked(self, given: OpInput, node: Node | None, value: Any) -> Tensor | None:
+        if value is not None and not isinstance(value, Handle):
+            got = type(value).__name__
+            error = invalid(f"We can only support Tensor or None for backward output, but got {got}.")
+            raise self.failure(error, "gradient-not-tensor", input=given.name, got=got)
+        if value is None or node is None:
+            return None
+        gradient = value._tensor
+        writer = gradient.storage.writer
+        if writer is not None and writer.op == "setitem" and writer.scope is state.scope:
+            self.fault("item-assignment-in-backward", line=writer.line)
+        if gradient.shape != node.shape and not {gradient.shape, node.shape} <= {(), (1,)}:
+            self.fault("gradient-shape", input=given.name, expected=list(node.shape), got=list(gradient.shape))
+        if gradient.dtype != node.dtype and not state.precise:
+            self._check_dtype(given, node, gradient)
+        return gradient
+
+    def _check_dtype(self, given: OpInput, node: Node, gradient: Tensor) -> None:
+        is_kernel = not isinstance(node, Leaf) and node.call is not None and node.call.custom is None
+        reads_one_type = is_kernel and node.call is not None and node.call.variant not in ("scale", "cast", "reshape")
+        details = {"input": given.name, "expected": node.dtype.name, "got": gradient.dtype.name}
+        if reads_one_type and is_refused("wrong_dtype_gradient_behind_tanh"):
+            error = invalid(f"The type of data we are trying to retrieve ({gradient.dtype}) is not {node.dtype}.")
+            raise self.failure(error, "gradient-dtype", fails=True, **details)
+        self.fault("gradient-dtype", fails=False, **details)
+
+    def _pull_back(self, pullback: Pullback, incoming: list[Tensor | None]) -> Sequence[Tensor | None]:
+        """Listeners hear what backward returned; this is what the ops before it then receive."""
+        rest = iter(super()._pull_back(pullback, incoming))
+        received: list[Tensor | None] = []
+        for slot in self.slots:
+            gradients = self._routed(slot, [next(rest) for _ in slot.inputs])
+            received += [self._received(*each) for each in zip(slot.inputs, slot.nodes, gradients)]
+        return received
+
+    def _routed(self, slot: Slot, gradients: list[Tensor | None]) -> list[Tensor | None]:
+        behaviour = "list_input_gradients"
+        if len(gradients) < 2 or all(slot.stopped) or state.precise or dialect.profile.behaviour(behaviour)[0]:
+            return gradients
+        journal.note("framework-bug", behaviour=behaviour, op=self.op.name, effect="wrong-result", line=self.call.line)
+        return [*[None] * (len(gradients) - 1), gradients[0]]
+
+    def _received(self, given: OpInput, node: Node | None, gradient: Tensor | None) -> Tensor | None:
+        if node is None or isinstance(node, Leaf):
+            return gradient
+        if gradient is None:
+            self._refuse_none_behind_scale(given, node)
+            return ops.zeros(node.shape, node.dtype)
+        if gradient.shape != node.shape:
+            # Kernels read a gradient's memory in flat order, whatever its shape; past its end we read zeros.
+            like = ops.zeros(node.shape, gradient.dtype)
+            flat = ops.concat([ops.reshape(gradient, (-1,)), ops.reshape(like, (-1,))])
+            gradient = ops.reshape(flat[: like.size], node.shape)
+        return ops.cast(gradient, node.dtype)
+
+    def _refuse_none_behind_scale(self, given: OpInput, node: Node) -> None:
+        source = node.call
+        if source is None or "scale" not in (source.variant, source.op) or state.precise:
+            return
+        users = [call for call in state.calls if call.tracked and not call.order and source in call.inputs]
+        if users == [self.call] and dialect.profile.behaviour("none_gradient_behind_scale") == "crashes":
+            message = f"backward returned None for {given.name}"
+            raise segfault("none-gradient", message, **self._located({"input": given.name}))
+
+
+def _class_line(name: str) -> int | None:
+    classes = (node for node in ast.walk(program.tree()) if isinstance(node, ast.ClassDef) and node.name == name)
+    return next((node.lineno for node in classes), None)
+
+
+def _reads_saved_tensor_uncalled(backward: Any) -> bool:
+    start = program.definition_line(backward)
+    bodies = (node for node in ast.walk(program.tree()) if isinstance(node, ast.FunctionDef) and node.lineno == start)
+    nodes = [node for body in bodies for node in ast.walk(body)]
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    return any(isinstance(node, ast.Attribute) and node.attr == "saved_tensor" and node not in called for node in nodes)
