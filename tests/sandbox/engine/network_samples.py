@@ -114,5 +114,6 @@ LOSSES = [
     Sample("multi_margin_loss", X, LABELS, p=2),
     Sample("triplet_margin_loss", X, Y, normal(3, 4), swap=True),
     Sample("poisson_nll_loss", X, 4 * fraction(3, 4), full=True),
+    Sample("ctc_loss", normal(4, 3, 3), [[1, 1], [2, 1], [2, 0]], [4, 3, 2], [2, 2, 1], like=references.ctc_loss),
     Sample("gaussian_nll_loss", X, Y, fraction(3)),
 ]

@@ -1,5 +1,6 @@
 """Slow and plain NumPy versions of ops that NumPy lacks."""
 
+import itertools
 import math
 
 import numpy as np
@@ -38,6 +39,18 @@ def pool(x, size, combine):
 
 def standardised(x, axis):
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + 1e-5)
+
+
+def ctc_loss(log_p, labels, input_lengths, label_lengths):
+    """Adds up every path that collapses to the labels."""
+    likelihoods = np.zeros(len(labels))
+    for sample, steps in enumerate(input_lengths):
+        for path in itertools.product(range(log_p.shape[2]), repeat=steps):
+            if [label for label, _ in itertools.groupby(path) if label] == list(
+                labels[sample, : label_lengths[sample]]
+            ):
+                likelihoods[sample] += np.exp(log_p[range(steps), sample, path].sum())
+    return -np.log(likelihoods)
 
 
 def matrix_exp(a):

@@ -54,6 +54,11 @@ def symmetric(a):
     return a @ ops.swap_axes(a) + ops.eye(a.shape[-2], dtype=a.dtype)
 
 
+def lu_product(a):
+    permutation, lower, upper = ops.lu_unpack(*ops.lu_factor(a))
+    return permutation @ lower @ upper
+
+
 def squared(factors):
     """Vectors from a decomposition are fixed only up to their signs."""
     return [factor * factor for factor in factors]
@@ -64,6 +69,7 @@ CUBE, WIDE, UNIT = normal(2, 3, 4), 3 * normal(12), fraction(5)
 WHOLE, OTHER_WHOLE, MASK = indices(9, 6) - 4, indices(3, 6) + 1, normal(3, 4) > 0
 WITH_ZEROS = np.array([[0.0, 2, 3, 1.5], [0, 0, 2, -1], [1, 2, 3, 4]])
 SQUARES, TALL = normal(2, 3, 3) + 2 * np.eye(3), normal(4, 3)
+REFLECTORS, SCALES = np.linalg.qr(TALL, "raw")
 IMAGES, REPEATS = normal(2, 4, 5, 6), np.array([[0, 0, 3], [1, 2, 1]])
 
 ELEMENTWISE = [
@@ -331,6 +337,9 @@ ALGEBRA = [
         for a in (TALL, CUBE)
     ),
     *(Sample("qr", a, call=lambda a: squared(ops.qr(a)), like=lambda a: squared(np.linalg.qr(a))) for a in (TALL, X)),
+    *(Sample("lu_factor", a, call=lu_product, like=lambda a: a) for a in (TALL, CUBE)),
+    Sample("lu_solve", SQUARES, X, call=lambda a, b: ops.lu_solve(*ops.lu_factor(a), b), like=np.linalg.solve),
+    Sample("householder_product", REFLECTORS.T, SCALES, like=lambda *packed: np.linalg.qr(TALL)[0]),
     Sample("pinv", X, like=np.linalg.pinv),
     Sample("lstsq", TALL, ROW, like=lambda a, b: np.linalg.lstsq(a, b, rcond=None)[0]),
     Sample("matrix_rank", X, like=np.linalg.matrix_rank),

@@ -145,6 +145,20 @@ def test_the_convolution_gradients_are_ops_too():
     assert_close(ops.conv_weight_gradient(x, weight.shape, seed, **settings), host(weight_gradient))
 
 
+def test_a_batch_convolved_in_parts_gives_the_same_results(monkeypatch):
+    stream = np.random.default_rng(0)
+    x, weight = leaf(stream.normal(size=(5, 2, 6))), leaf(stream.normal(size=(3, 2, 3)))
+
+    def results():
+        y = ops.conv(x, weight)
+        return [y, *gradients([y * y], [x, weight])]
+
+    whole = results()
+    monkeypatch.setattr(ops.convolution, "_MOST_PATCH_ELEMENTS", 50)
+    for in_parts, expected in zip(results(), whole, strict=True):
+        assert_close(in_parts, host(expected))
+
+
 def test_convolution_counts_its_work_by_the_kernel():
     def work(taps):
         before = state.work

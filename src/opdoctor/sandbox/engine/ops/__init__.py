@@ -2,12 +2,14 @@
 
 # ruff: noqa: F403
 from opdoctor.sandbox.engine.ops.activations import *
+from opdoctor.sandbox.engine.ops.alignment import *
 from opdoctor.sandbox.engine.ops.arithmetic import *
 from opdoctor.sandbox.engine.ops.contractions import *
 from opdoctor.sandbox.engine.ops.convolution import *
 from opdoctor.sandbox.engine.ops.creation import *
 from opdoctor.sandbox.engine.ops.decompositions import *
 from opdoctor.sandbox.engine.ops.elementary import *
+from opdoctor.sandbox.engine.ops.elimination import *
 from opdoctor.sandbox.engine.ops.gathering import *
 from opdoctor.sandbox.engine.ops.indexing import *
 from opdoctor.sandbox.engine.ops.layers import *

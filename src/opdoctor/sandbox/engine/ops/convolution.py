@@ -19,7 +19,6 @@ from opdoctor.sandbox.engine.ops.windows import (
     Padding,
     Sizes,
     Window,
-    batch_first,
     image_of,
     overlaid,
     patches_of,
@@ -30,27 +29,46 @@ from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
 __all__ = ["conv", "conv_input_gradient", "conv_transpose", "conv_weight_gradient"]
 
+# Patches take the kernel's size times the input's memory, so a large batch is convolved in parts.
+_MOST_PATCH_ELEMENTS = 2**23
+
 
 def _matrices(array: Array, groups: int, row_axes: int) -> Array:
     """One matrix for each group, whose rows are the first `row_axes` axes."""
     return array.reshape(groups, math.prod(array.shape[:row_axes]) // groups, math.prod(array.shape[row_axes:]))
 
 
+def _batch_parts(batch: int, channels: int, window: Window) -> list[slice]:
+    patch_elements = channels * math.prod(window.size) * math.prod(window.output)
+    step = max(_MOST_PATCH_ELEMENTS // max(patch_elements, 1), 1)
+    return [slice(start, start + step) for start in range(0, batch, step)]
+
+
 def _conv_array(xp: ArrayModule, x: Array, weight: Array, *, window: Window, groups: int) -> Array:
-    product = matmul_array(xp, _matrices(weight, groups, 1), _matrices(patches_of(xp, x, window), groups, 2))
-    return batch_first(xp, product.reshape(weight.shape[0], *window.output, x.shape[0]))
+    y = xp.empty((x.shape[0], weight.shape[0], *window.output), x.dtype)
+    for part in _batch_parts(x.shape[0], x.shape[1], window):
+        columns = patches_of(xp, x[part], window)
+        product = matmul_array(xp, _matrices(weight, groups, 1), _matrices(columns, groups, 2))
+        y[part] = xp.moveaxis(product.reshape(*y.shape[1:], columns.shape[-1]), -1, 0)
+    return y
 
 
 def _input_gradient_array(xp: ArrayModule, y: Array, weight: Array, *, window: Window, groups: int) -> Array:
-    product = matmul_array(xp, _matrices(weight, groups, 1).swapaxes(1, 2), _matrices(xp.moveaxis(y, 0, -1), groups, 1))
-    shape = (weight.shape[1] * groups, math.prod(window.size), *window.output, y.shape[0])
-    return overlaid(xp, product.reshape(shape), window)
+    x = xp.empty((y.shape[0], weight.shape[1] * groups, *window.image), y.dtype)
+    for part in _batch_parts(x.shape[0], x.shape[1], window):
+        outputs = xp.moveaxis(y[part], 0, -1)
+        product = matmul_array(xp, _matrices(weight, groups, 1).swapaxes(1, 2), _matrices(outputs, groups, 1))
+        x[part] = overlaid(xp, product.reshape(x.shape[1], math.prod(window.size), *outputs.shape[1:]), window)
+    return x
 
 
 def _weight_gradient_array(xp: ArrayModule, x: Array, y: Array, *, window: Window, groups: int) -> Array:
-    columns = _matrices(patches_of(xp, x, window), groups, 2)
-    product = matmul_array(xp, _matrices(xp.moveaxis(y, 0, -1), groups, 1), columns.swapaxes(1, 2))
-    return product.reshape(y.shape[1], x.shape[1] // groups, *window.size)
+    weight = xp.zeros((y.shape[1], x.shape[1] // groups, *window.size), x.dtype)
+    for part in _batch_parts(x.shape[0], x.shape[1], window):
+        columns = _matrices(patches_of(xp, x[part], window), groups, 2)
+        product = matmul_array(xp, _matrices(xp.moveaxis(y[part], 0, -1), groups, 1), columns.swapaxes(1, 2))
+        weight += product.reshape(weight.shape)
+    return weight
 
 
 _conv: Primitive = primitive(

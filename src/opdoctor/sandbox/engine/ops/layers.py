@@ -81,7 +81,7 @@ def attention_weights(
 
     A query that may see nothing gets weights of 0.
     """
-    scores = matmul(query, swap_axes(key)) * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+    scores = matmul(query, swap_axes(key)) * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)
     if causal:
         scores = where(positions_along(scores, -1) <= positions_along(scores, -2), scores, -math.inf)
     if mask is None:
@@ -104,6 +104,8 @@ def attention(
 
 
 def _gates(summed: Tensor, count: int) -> list[Tensor]:
+    if not summed.ndim or summed.shape[-1] % count:
+        raise ShapeError(f"the weights must have a multiple of {count} rows")
     return split(summed, [summed.shape[-1] // count] * count, -1)
 
 

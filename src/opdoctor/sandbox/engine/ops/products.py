@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule
 from opdoctor.sandbox.engine.dtypes import common
 from opdoctor.sandbox.engine.errors import ShapeError
 from opdoctor.sandbox.engine.ops.creation import cast
-from opdoctor.sandbox.engine.ops.shapes import reshape, swap_axes
+from opdoctor.sandbox.engine.ops.shapes import flatten, reshape, swap_axes
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.state import state
-from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
 __all__ = ["matmul", "matmul_array"]
 
@@ -18,16 +20,27 @@ _MULTIPLY_ADDS_PER_UNIT = 16
 
 
 def matmul_array(xp: ArrayModule, a: Array, b: Array) -> Array:
-    product = xp.matmul(a, b)
+    if a.ndim > 2 and b.ndim == 2:
+        # One large product is much faster than a batch of small ones.
+        product = xp.matmul(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b).reshape(*a.shape[:-1], b.shape[-1])
+    else:
+        product = xp.matmul(a, b)
     state.work += product.size * a.shape[-1] // _MULTIPLY_ADDS_PER_UNIT
     return product
+
+
+def _right_gradient(g: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
+    if a.ndim > 2 and len(b_shape) == 2:
+        # Summing inside the product avoids holding a gradient of the whole matrix for every sample.
+        a, g = flatten(a, 0, -2), flatten(g, 0, -2)
+    return matmul(swap_axes(a), g)
 
 
 _matmul = primitive(
     "matmul",
     matmul_array,
     a=lambda g, b: matmul(g, swap_axes(b)),
-    b=lambda g, a: matmul(swap_axes(a), g),
+    b=_right_gradient,
 )
 
 

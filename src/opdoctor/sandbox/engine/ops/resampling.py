@@ -161,7 +161,7 @@ def grid_sample(
 ) -> Tensor:
     """`grid` is (batch, *output, coordinates), each in [-1, 1], and the first of them runs along the last axis."""
     image = image_of(x)
-    if grid.ndim != x.ndim or grid.shape[0] != x.shape[0] or grid.shape[-1] != len(image):
+    if 0 in image or grid.ndim != x.ndim or grid.shape[0] != x.shape[0] or grid.shape[-1] != len(image):
         raise ShapeError(f"a grid of shape {list(grid.shape)} does not fit an input of shape {list(x.shape)}")
     if mode not in ("bilinear", "nearest", "bicubic") or padding_mode not in ("zeros", "border", "reflection"):
         raise NotImplementedError(f"grid_sample in the mode {mode!r} with the padding {padding_mode!r}")

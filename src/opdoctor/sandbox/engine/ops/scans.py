@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opdoctor.sandbox.engine.dtypes import INT64
+from opdoctor.sandbox.engine.errors import ShapeError
 from opdoctor.sandbox.engine.ops.arithmetic import Binary, equal, isnan, maximum, minimum, mul, not_equal, where
 from opdoctor.sandbox.engine.ops.creation import cast, copy, floated, full
 from opdoctor.sandbox.engine.ops.elementary import logaddexp
@@ -72,6 +73,8 @@ def cummin(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 
 def diff(x: Tensor, n: int = 1, axis: int = -1) -> Tensor:
     axis = axis_of(axis, x.ndim)
+    if not x.ndim:
+        raise ShapeError("diff needs at least one dimension")
     for _ in range(n):
         size = max(x.shape[axis] - 1, 0)
         later, earlier = narrow(x, axis, 1, size), narrow(x, axis, 0, size)

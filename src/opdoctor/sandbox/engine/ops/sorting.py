@@ -205,6 +205,8 @@ def searchsorted(sequence: Tensor, values: Operand, right: bool = False) -> Tens
 def unique(x: Tensor, axis: int | None = None, *, consecutive: bool = False) -> Unique:
     """The distinct elements, or slices along `axis`, in sorted order; or with `consecutive`, one for each run."""
     xp = module_of(x.data)
+    if axis is not None and not x.ndim:
+        raise ShapeError("a tensor without dimensions has no slices")
     items = reshape(x, (x.size,)) if axis is None else move_axis(x, axis, 0)
     count = items.shape[0]
     rows = reshape(items.detach(), (count, items.size // max(count, 1)))
