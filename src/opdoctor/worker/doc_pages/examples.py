@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from opdoctor.worker.intake import characters, margins, prompts
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.indentation import at_margin
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.markdown import PYTHON, Block
@@ -90,7 +90,7 @@ def _output_after(following: Sequence[Block]) -> Sequence[Line]:
 
 def _plain(lines: Sequence[Line], shown: Sequence[Line] = ()) -> Example:
     code = prompts.without_magics(at_margin(lines, repair=None))
-    steps = [Step(code, list(shown))] if any(not line.blank for line in code) else []
+    steps = [Step(code, [line for line in shown if not line.blank])] if any(not line.blank for line in code) else []
     return Example(steps, {line.number for line in (*lines, *shown)})
 
 

@@ -11,7 +11,7 @@ from opdoctor.worker.doc_pages.scripts import MARK, Script, expects_error
 from opdoctor.worker.examination import Examination
 from opdoctor.worker.findings import Finding
 from opdoctor.worker.intake import names
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.lines import joined
 from opdoctor.worker.logs import shapes
 from opdoctor.worker.logs.tracebacks import Failure, quotable

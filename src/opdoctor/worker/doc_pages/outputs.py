@@ -4,6 +4,7 @@ import math
 import re
 
 _LONGEST_COMPARED = 20_000
+_COMPARED_OF_A_LONG_ONE = 100
 # Paddle's own checker rounds to five decimals.
 _ALWAYS_CLOSE = 1e-5
 _RELATIVE = 1e-5
@@ -12,6 +13,8 @@ _INCIDENTAL = re.compile(
     r"place=\w{0,12}Place(?:\([\w:]{0,12}\))?|device='[\w:]{1,12}'|grad_fn=<[\w:]{1,80}>|0x[0-9a-f]{4,16}|<BLANKLINE>"
 )
 _TOKEN = re.compile(r"(?P<number>[-+]?+(?:\d{1,40}+\.?+\d{0,40}+|\.\d{1,40}+)(?:e[-+]?\d{1,3})?+)|\w++|\S")
+# With the token that it may cut short.
+_WILDCARD = re.compile(r"[\w.+-]{0,40}?\.\.\.[\w.]{0,40}")
 _TENSOR = re.compile(r"\b(?:[Tt]ensor|array|Size|Parameter)\(")
 _VALUES = frozenset({"True", "False", "None", "nan", "inf"})
 
@@ -20,11 +23,12 @@ def agrees(shown: str, printed: str, *, exact_layout: bool) -> bool:
     """Without `exact_layout`, a tensor is compared by its numbers alone: the engine imitates how one prints."""
     values_only = not exact_layout and bool(_TENSOR.search(shown) or _TENSOR.search(printed))
     actual = _tokens(printed, values_only)
-    parts = [_tokens(part, values_only) for part in shown[:_LONGEST_COMPARED].split("...")]
-    if len(parts) == 1 and max(len(shown), len(printed)) <= _LONGEST_COMPARED:
+    if max(len(shown), len(printed)) > _LONGEST_COMPARED:
+        return _starts_at(_tokens(shown, values_only)[:_COMPARED_OF_A_LONG_ONE], actual, 0)
+    parts = [_tokens(part, values_only) for part in _WILDCARD.split(shown)]
+    if len(parts) == 1:
         return len(parts[0]) == len(actual) and _starts_at(parts[0], actual, 0)
-    # Only what stands before the first `...` and after the last is compared, less a token that it may cut short.
-    head, tail = parts[0][:-1], parts[-1][1:] if max(len(shown), len(printed)) <= _LONGEST_COMPARED else []
+    head, tail = parts[0], parts[-1]
     return _starts_at(head, actual, 0) and _starts_at(tail, actual, len(actual) - len(tail))
 
 

@@ -9,7 +9,7 @@ from opdoctor.worker.contract import Framework
 from opdoctor.worker.doc_pages.examples import Example, Step
 from opdoctor.worker.intake import imports, names
 from opdoctor.worker.intake.assembly import needs_of
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.lines import Line, joined
 
 # A record separator, which no example prints.

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from opdoctor.worker.intake import names
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.repairs import Repair
 from opdoctor.worker.intake.subjects import defines_op, takes_gradient

@@ -1,41 +1,11 @@
 """Makes one stretch of code parse, changing no more than it takes."""
 
-import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
-from opdoctor.worker.intake import characters, indentation, line_kinds, names, prompts
-from opdoctor.worker.intake.lines import Line, joined
-from opdoctor.worker.intake.parsing import parse
+from opdoctor.worker.intake import characters, indentation, line_kinds, prompts
+from opdoctor.worker.intake.code import AmbiguousIndentationError, Code
+from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.repairs import Repair
-
-
-@dataclass(frozen=True)
-class Code:
-    lines: Sequence[Line]
-    parsed: ast.Module | SyntaxError | indentation.AmbiguousIndentationError
-
-    @classmethod
-    def of(cls, lines: Sequence[Line]) -> "Code":
-        return cls(lines, parse(joined(lines)))
-
-    @property
-    def parses(self) -> bool:
-        return isinstance(self.parsed, ast.Module)
-
-    @cached_property
-    def source(self) -> str:
-        return joined(self.lines)
-
-    @cached_property
-    def statements(self) -> list[names.Statement]:
-        return names.statements(self.parsed) if isinstance(self.parsed, ast.Module) else []
-
-    @property
-    def has_action(self) -> bool:
-        """Whether it does more than import and define."""
-        return any(statement.is_action for statement in self.statements)
 
 
 def cleaned(lines: Sequence[Line]) -> Code:
@@ -49,7 +19,7 @@ def cleaned(lines: Sequence[Line]) -> Code:
         return code
     try:
         reindented = indentation.reindented(repaired)
-    except indentation.AmbiguousIndentationError as ambiguity:
+    except AmbiguousIndentationError as ambiguity:
         return Code(code.lines, ambiguity)
     return Code.of(reindented) if reindented else code
 

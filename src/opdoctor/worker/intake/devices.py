@@ -1,10 +1,10 @@
-"""The device and the execution mode that a report or a program is about."""
+"""The device and the execution mode that a report is about."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from opdoctor.worker.contract import Device, Mode
-from opdoctor.worker.intake.lexing import STRING_OR_COMMENT
+from opdoctor.worker.intake.choices import device_chosen_by
 from opdoctor.worker.intake.statements import clauses
 
 _FORM, _PROVEN, _SENTENCE, _MACHINE, _BUILD, _HINT = 12, 10, 7, 6, 5, 2
@@ -27,7 +27,7 @@ _DENIED = re.compile(
     r"(?:\b(?:no|not|without|never|n't have|nor)\b(?: \w+){0,3} |(?:没有?|无|不用|未|不是|不涉及|非)\w{0,3}? ?)$",
     re.IGNORECASE,
 )
-_EMPTY_ANSWER = re.compile(r"\s*+(?:$|无|没有|否|不|未|none|no\b|n/?a\b|false|could not|-+$)", re.IGNORECASE)
+_EMPTY_ANSWER = re.compile(r"\s*+(?:无|没有|否|不|未|none|no\b|n/?a\b|false|could not|-+$)", re.IGNORECASE)
 _FORM_LABEL = re.compile(
     r"/device|hardware|硬件|device(?: target)?\s*+[:|]|设备\s*+[:|]|后端|backend\s*+[:|]", re.IGNORECASE
 )
@@ -43,19 +43,8 @@ _SIGNS: tuple[tuple[Device, int, re.Pattern[str]], ...] = (
     ("xpu", _PROVEN, re.compile(r"Place\(xpu")),
     ("cpu", _MACHINE, re.compile(r"Place\(cpu\)|/(?:device|plugin)/cpu/|\[torch\.(?:Float|Double)Tensor")),
     ("cpu", _BUILD, re.compile(r"\d\+cpu\b|cpuonly")),
-    ("gpu", _BUILD, re.compile(r"\d\+cu\d|(?:paddlepaddle|mindspore)[-_]gpu|\d\.?post\d{2,3}\b")),
+    ("gpu", _BUILD, re.compile(r"\d\+cu\d|(?:paddlepaddle|mindspore)[-_]gpu|\d-gpu\b|\d\.?post\d{2,3}\b")),
     ("ascend", _BUILD, re.compile(r"mindspore[-_]ascend|\bCANN\b")),
-)
-_CHOSEN_IN_CODE = re.compile(
-    r"""(?:device(?:_target)?|place|\bto)\s?[=(]\s?["'](?P<name>cuda|gpu|ascend|npu|xpu|mps|cpu)\b|\.(?P<call>cuda|npu)\("""
-    r"|(?P<place>CUDA|XPU)Place\(",
-    re.IGNORECASE,
-)
-_AS_DEVICE: dict[str, Device] = {"cuda": "gpu", "npu": "ascend", **{device: device for device in _WORDS}}
-_FALLS_BACK = re.compile(r"is_available\(|is_compiled_with_")
-
-_MODE_IN_CODE = re.compile(
-    r"(?P<graph>GRAPH_MODE|enable_static\(|mode ?= ?0\b)|PYNATIVE_MODE|disable_static\(|dygraph\.guard\("
 )
 _MODE_LABEL = re.compile(r"/mode\b|mode[^:|]{0,30}[:|]|模式[^:|]{0,30}[:|]", re.IGNORECASE)
 _MODES: dict[Mode, re.Pattern[str]] = {
@@ -73,27 +62,11 @@ def device_in(statements: Sequence[str], printed: Sequence[str], code: str) -> D
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
-def device_chosen_by(code: str) -> Device | None:
-    if not _CHOSEN_IN_CODE.search(code) or _FALLS_BACK.search(code):
-        return None
-    names = [match[match.lastindex or 0].lower() for match in _CHOSEN_IN_CODE.finditer(_without_comments(code))]
-    return min((_AS_DEVICE[name] for name in names), key=list(_WORDS).index, default=None)
-
-
-def mode_chosen_by(code: str) -> Mode | None:
-    choices = list(_MODE_IN_CODE.finditer(_without_comments(code))) if _MODE_IN_CODE.search(code) else []
-    return ("graph" if choices[-1]["graph"] else "eager") if choices else None
-
-
 def mode_in(statements: Sequence[str]) -> Mode | None:
     """Only from a form's field, and only if it gives one answer."""
     answers = [statement[label.end() :] for statement in statements if (label := _MODE_LABEL.search(statement))]
     modes = {mode for mode, pattern in _MODES.items() for answer in answers if pattern.search(answer[:20])}
     return modes.pop() if len(modes) == 1 else None
-
-
-def _without_comments(code: str) -> str:
-    return STRING_OR_COMMENT.sub(lambda token: "" if token[0][0] == "#" else token[0], code)
 
 
 def _shown(text: str) -> Iterator[tuple[int, Device]]:
@@ -107,7 +80,7 @@ def _stated(statement: str) -> Iterator[tuple[int, Device]]:
     labelled = [device for device, word in _WORDS.items() if field and word.search(field["label"])]
     if field and labelled and len(field["label"].split()) < 5 and not _FORM_LABEL.search(statement):
         # Everyone has a CPU, and a dump lists its driver and its CUDA whether they are used or not.
-        if labelled != ["cpu"] and len(field["label"].split()) == 1:
+        if labelled != ["cpu"] and len(field["label"].split()) == 1 and field["answer"].strip():
             yield (_HINT, "cpu") if _EMPTY_ANSWER.match(field["answer"]) else (_MACHINE, labelled[0])
         return
     strength = _FORM if _FORM_LABEL.search(statement[:60]) else _SENTENCE

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from opdoctor.sandbox.profiles.version import normalise_version
 from opdoctor.worker.contract import Environment, Framework
-from opdoctor.worker.intake import devices
+from opdoctor.worker.intake import choices, devices
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.statements import statements_in
 from opdoctor.worker.intake.versions import version_in
@@ -50,20 +50,17 @@ def completed(
 ) -> Environment:
     """`remarks` are the lines inside code that may name a version: comments and `!pip install`."""
     framework = stated.framework or framework
-    if not (prose or log or remarks):
-        version, device, mode = None, devices.device_chosen_by(code), None
-    else:
-        was_printed = "__version__" in code or any("__version__" in line.text for line in (*prose, *log, *remarks))
-        said, printed = statements_in(prose), statements_in(_pip_show_joined(log))
-        dumped = [text for text in printed if not shapes.starts_log(text)]
-        notes = [text.replace("#", "").replace(")", "") for text in statements_in(remarks)]
-        version = version_in([*said, *dumped, *notes], framework, was_printed=was_printed) if framework else None
-        device, mode = devices.device_in(said, [*printed, *notes], code), devices.mode_in(said)
+    was_printed = "__version__" in code or any("__version__" in line.text for line in (*prose, *log, *remarks))
+    said, printed = statements_in(prose), statements_in(_pip_show_joined(log))
+    dumped = [text for text in printed if not shapes.starts_log(text)]
+    notes = [text.replace("#", "").replace(")", "") for text in statements_in(remarks)]
+    version = version_in([*said, *dumped, *notes], framework, was_printed=was_printed) if framework else None
+    device, mode = devices.device_in(said, [*printed, *notes], code), devices.mode_in(said)
     return Environment(
         framework=framework,
         version=normalise_version(stated.version or version or ""),
         device=stated.device or device,
-        mode=stated.mode or devices.mode_chosen_by(code) or mode,
+        mode=stated.mode or choices.mode_chosen_by(code) or mode,
     )
 
 

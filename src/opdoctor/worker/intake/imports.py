@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from opdoctor.worker.contract import Framework
 from opdoctor.worker.intake import names
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.repairs import Repair
 

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 
+from opdoctor.worker.intake.code import AmbiguousIndentationError
 from opdoctor.worker.intake.lexing import code_part, statement_starts
 from opdoctor.worker.intake.lines import Line, joined
 from opdoctor.worker.intake.parsing import parse
@@ -26,13 +27,6 @@ _LOST = Message(
     "its indentation has been lost, and there is no telling where this block ends",
     "它的缩进已经丢失，无法判断这个代码块在哪里结束",
 )
-
-
-class AmbiguousIndentationError(Exception):
-    def __init__(self, line: Line, cause: Message) -> None:
-        super().__init__(cause.en)
-        self.line = line
-        self.cause = cause
 
 
 def at_margin(lines: Sequence[Line], repair: Repair | None = Repair.MARGIN) -> list[Line]:

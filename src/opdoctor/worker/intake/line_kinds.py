@@ -30,6 +30,7 @@ _SHELL = re.compile(
 _UNICODE_ACTION = re.compile(r"[\w.]++ *+[=(]")
 _SHORT_SENTENCE = re.compile(r"^[A-Z][a-z]*+(?:[ :,!]|\.?$)|\d\.\d++\.\d|^[-=*_]{3,}+$")
 _REMARK = re.compile(r"(?<=[\w)\]:]) ++(?:(?:<[-=]++|←) ?[^\W\d]|(?:// ?)?[\u4e00-\u9fff])[^\"']*+$")
+_BRACKETED = re.compile(r"(?<=\S)[(\[].*[)\]]|(?<== )[(\[].*[)\]]")
 _TOKEN = re.compile(r"\w++|[^\w\s]")
 _NOT_WORDS = frozenset({*keyword.kwlist, "match", "case", "print"})
 
@@ -77,7 +78,7 @@ def is_surely_not_code(text: str) -> bool:
         return False
     if _SHELL.match(code) and "=" not in code.partition(" ")[2][:2]:
         return True
-    if _longest_phrase(code) >= _FEWEST_WORDS:
+    if _longest_phrase(_BRACKETED.sub("()", code)) >= _FEWEST_WORDS:
         return True
     if HAN.search(code):
         return not _UNICODE_ACTION.match(code) or isinstance(parse(code), SyntaxError)

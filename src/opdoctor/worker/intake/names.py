@@ -60,9 +60,10 @@ def undefined_in(program: list[Statement]) -> set[str]:
 
 
 def _read(top: ast.stmt) -> Statement:
-    """All scopes inside a statement count as one, so a name is needed only if none of them binds it."""
+    """The scopes inside a statement count as one: a name that they use is needed only if none of them binds it."""
     statement = Statement(top)
     local: set[str] = set()
+    in_class: set[str] = set()
     declared_global: set[str] = set()
     pending: list[tuple[ast.AST, bool, bool]] = [(top, False, False)]
     while pending:
@@ -72,7 +73,7 @@ def _read(top: ast.stmt) -> Statement:
             if isinstance(node.ctx, ast.Store):
                 bound.add(node.id)
             elif node.id not in _ALWAYS_THERE:
-                (statement.needs_later if deferred else statement.needs_now).add(node.id)
+                (statement.needs_later if deferred else in_class if nested else statement.needs_now).add(node.id)
             continue
         if isinstance(node, ast.Attribute | ast.Call):
             _note_use(node, statement)
@@ -92,7 +93,7 @@ def _read(top: ast.stmt) -> Statement:
         nested = nested or is_function or isinstance(node, ast.ClassDef)
         pending += [(child, nested, deferred or is_function) for child in ast.iter_child_nodes(node)]
     statement.binds |= declared_global & local
-    statement.needs_now -= local
+    statement.needs_now |= in_class - local
     statement.needs_later -= local
     return statement
 

@@ -21,7 +21,7 @@ class NotebookError(ValueError):
 @dataclass
 class Notebook:
     code: list[Line] = field(default_factory=list)
-    log: list[Line] = field(default_factory=list)
+    log: list[str] = field(default_factory=list)
     prose: list[Line] = field(default_factory=list)
 
 
@@ -52,9 +52,10 @@ def _read(cells: list[dict[str, Any]], places: list[int]) -> Notebook:
             notebook.prose += lines
         elif lines and _CELL_IN_ANOTHER_LANGUAGE.match(lines[0].text):
             notebook.code += [line.removed(Repair.MAGICS) for line in lines]
+            notebook.prose += lines
         else:
             notebook.code += lines
-        notebook.log += [Line(None, _one_line(text)) for text in _errors(cell)]
+        notebook.log += map(_one_line, _errors(cell))
     return notebook
 
 

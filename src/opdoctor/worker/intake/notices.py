@@ -6,8 +6,7 @@ from pydantic import JsonValue
 
 from opdoctor.worker.contract import Severity
 from opdoctor.worker.findings import Finding
-from opdoctor.worker.intake.cleaning import Code
-from opdoctor.worker.intake.indentation import AmbiguousIndentationError
+from opdoctor.worker.intake.code import AmbiguousIndentationError, Code
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.reading import FIRST_LINES, LAST_LINES, Reading
 from opdoctor.worker.intake.repairs import Repair

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from opdoctor.worker.contract import MAX_CODE_BYTES, Framework
 from opdoctor.worker.intake import imports, names, subjects
 from opdoctor.worker.intake.assembly import AVAILABLE_MODULES, assemble, without
-from opdoctor.worker.intake.cleaning import Code, cleaned
+from opdoctor.worker.intake.cleaning import cleaned
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.indentation import at_margin
 from opdoctor.worker.intake.line_kinds import opens_program
 from opdoctor.worker.intake.repairs import Repair

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from opdoctor.worker.contract import Environment, Framework, JobRequest, Language
-from opdoctor.worker.doc_pages import discovery
+from opdoctor.worker.doc_pages import discovery, genre
 from opdoctor.worker.doc_pages.copy_from import Directive, directives_in
 from opdoctor.worker.doc_pages.examples import Example, examples_in
 from opdoctor.worker.intake import characters, environment, imports, margins, markdown, notebooks, subjects, topic
-from opdoctor.worker.intake.cleaning import Code, cleaned
+from opdoctor.worker.intake.cleaning import cleaned
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.lines import Line, joined, numbered, split
 from opdoctor.worker.intake.markdown import Block
 from opdoctor.worker.intake.parsing import is_too_costly
 from opdoctor.worker.intake.programs import Program, Selection, select
+from opdoctor.worker.intake.repairs import Repair
 from opdoctor.worker.intake.segments import Segments, segment
 from opdoctor.worker.logs.incident import Incident, incident_in
 
@@ -42,7 +44,7 @@ def read(request: JobRequest) -> Reading:
     subject = next(part for part in (request.code, request.text, request.log) if part and part.strip())
     reading = Reading(split(subject))
     is_log = not any(part and part.strip() for part in (request.code, request.text))
-    log = _bounded([Line(None, text) for text in split(request.log)], reading) if request.log and not is_log else []
+    log = _bounded(split(request.log), reading, counted=False) if request.log and not is_log else []
     if is_log:
         _read_log(reading, request)
     elif notebooks.is_notebook(request.filename, subject):
@@ -55,16 +57,16 @@ def read(request: JobRequest) -> Reading:
     return reading
 
 
-def _bounded(lines: list[Line], reading: Reading) -> list[Line]:
-    excess = len(lines) - FIRST_LINES - LAST_LINES
-    if excess <= 0:
-        return lines
-    reading.unread_lines += excess
-    return lines[:FIRST_LINES] + lines[-LAST_LINES:]
+def _bounded(texts: Sequence[str], reading: Reading, *, counted: bool = True) -> list[Line]:
+    """Only one text has line numbers in a report; a log that comes beside it is not `counted`."""
+    skipped = max(0, len(texts) - FIRST_LINES - LAST_LINES)
+    reading.unread_lines += skipped
+    indices = (*range(min(len(texts), FIRST_LINES)), *range(FIRST_LINES + skipped, len(texts)))
+    return [Line(index + 1 if counted else None, texts[index]) for index in indices]
 
 
 def _read_log(reading: Reading, request: JobRequest) -> None:
-    log = _bounded(numbered(reading.lines), reading)
+    log = _bounded(reading.lines, reading)
     reading.incident = incident_in(log, log)
     reading.environment = environment.completed(request.environment, _framework_of_log(log, reading), log=log)
 
@@ -79,7 +81,9 @@ def _read_notebook(reading: Reading, request: JobRequest, text: str, log: list[L
     shown = {line.number: line.text for line in notebook.code}
     reading.lines = [shown.get(number, "") for number in range(1, max(filter(None, shown), default=0) + 1)]
     reading.language = topic.language_of(notebook.prose)
-    _read_program(reading, request, notebook.code, log or _bounded(notebook.log, reading), notebook.prose)
+    _read_program(
+        reading, request, notebook.code, log or _bounded(notebook.log, reading, counted=False), notebook.prose
+    )
 
 
 def _read_program(
@@ -112,28 +116,26 @@ def _read_program(
 def _unwrapped(broken: Code, lines: list[Line], reading: Reading, log: list[Line]) -> Code:
     """The program inside fences, prompts or line numbers, or before its own traceback; `broken` if there is none."""
     blocks = markdown.blocks([margins.unquoted(line) for line in lines])
-    if any(block.language is not None for block in blocks):
-        segments = segment(blocks)
-    else:
-        segments = segment([Block(block.lines, "python") for block in blocks])
+    fenced = any(block.language is not None for block in blocks)
+    segments = segment(blocks if fenced else [Block(block.lines, "python") for block in blocks])
     code = cleaned([line for passage in segments.passages for line in passage.lines])
     if reading.incident is None and (code.statements or not segments.passages):
         reading.incident = incident_in(segments.log)
         log += segments.log
     is_only_a_log = not segments.passages and reading.incident is not None
-    wrapped = any(line.repairs for line in code.lines) or len(blocks) > 1 or blocks[0].language is not None
+    wrapped = fenced or any(set(line.repairs) - {Repair.PROSE} for line in code.lines)
     return code if code.statements or is_only_a_log or (wrapped and segments.passages and not code.parses) else broken
 
 
 def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> None:
-    lines = _bounded(numbered(reading.lines), reading)
+    lines = _bounded(reading.lines, reading)
     lines[0] = lines[0].unwrapped(lines[0].text.removeprefix("\ufeff"))
-    reading.is_doc_page = discovery.is_documentation(request.filename, joined(lines))
+    reading.is_doc_page = genre.is_documentation(request.filename, joined(lines))
     if not reading.is_doc_page:
         lines = [margins.unquoted(line) for line in lines]
     blocks = markdown.blocks(lines)
     reading.directives = directives_in(blocks)
-    if reading.is_doc_page or discovery.presents_example(blocks):
+    if reading.is_doc_page or genre.presents_example(blocks):
         reading.examples = examples_in(blocks, filename=request.filename if reading.is_doc_page else None)
         taken = {number for example in reading.examples for number in example.extent}
         blocks = [replace(each, lines=[line for line in each.lines if line.number not in taken]) for each in blocks]

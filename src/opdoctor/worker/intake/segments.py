@@ -68,7 +68,9 @@ class _Sorter:
         self._log_margin: int | None = None
         self._after_frame = False
         self._prompt: re.Pattern[str] | None = None
-        self._command_start = 0
+        # Where the last console command begins in its passage and its output in the log, and whether it was mistyped.
+        self._command_start = self._output_start = 0
+        self._slipped = False
         if block.language in markdown.PYTHON:
             self._open_passage()
 
@@ -88,6 +90,7 @@ class _Sorter:
             return True
         for first, following in ((prompts.CONSOLE, prompts.CONSOLE_MORE), (prompts.NOTEBOOK, prompts.NOTEBOOK_MORE)):
             if prompt := first.match(line.text):
+                self._forget_slip()
                 self._open_passage(resume=self._fenced or self._prompt is not None).declared = True
                 self._prompt, self._margin = following, line.indent
                 self._add_code(line.repaired(line.text[prompt.end() :], Repair.PROMPTS), starts_command=True)
@@ -163,7 +166,7 @@ class _Sorter:
             self._margin = line.indent
         self._undecided = []
         if starts_command:
-            self._command_start = len(lines)
+            self._command_start, self._output_start = len(lines), len(self._segments.log)
         self._margin = self._margin if self._prompt else min(self._margin, line.indent)
         lines.append(line)
         self._continuation.feed(line.text)
@@ -174,10 +177,15 @@ class _Sorter:
         self._after_frame = shapes.is_frame(text)
         if self._log_margin is None:
             self._log_margin = line.indent
-        if self._prompt and self._passage and _SLIP.match(text):
+        self._slipped = self._slipped or bool(self._prompt and _SLIP.match(text))
+
+    def _forget_slip(self) -> None:
+        """A typing mistake that the session went on from is not what the report is about."""
+        if self._slipped and self._prompt and self._passage:
             command = self._passage.lines[self._command_start :]
             self._passage.lines[self._command_start :] = [each.removed(Repair.CORRECTED) for each in command]
-            self._command_start = len(self._passage.lines)
+            del self._segments.log[self._output_start :]
+        self._slipped = False
 
     def _leave_code(self, because_of: Line | None = None) -> None:
         if self._in_code and self._passage and because_of and self._fenced and self._prompt is None:

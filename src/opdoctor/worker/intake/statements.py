@@ -15,13 +15,14 @@ _CHOICE = r"`?(?:ascend|[cgn]pu|kirin|pynative|graph)`?"
 _TEMPLATE_TEXT = re.compile(
     r"\((?:e\.?g\b|for example|example|such as|例如|比如|如)[^()]{0,200}+\)"
     r"|(?:e\.g\.|for example|例如)[^:;。]{0,80}+"
-    r"|(?:请提供|请您提供|请描述|please (?:delete|provide|fill|specify))[^;。]{0,200}+"
+    r"|(?:预测若用|请提供|请您提供|请描述|please (?:delete|provide|fill|specify))[^;。]{0,200}+"
     r"|(?:如果您反馈|请确认您).*"
     rf"|\(?{_CHOICE}(?: ?[/、|] ?{_CHOICE}){{2,4}}\)?|\({_CHOICE} ?/ ?{_CHOICE}\)"
     r"|^[-* ]*+\[ \].*",
     re.IGNORECASE,
 )
 _NUMBERED_FIELD = re.compile(r"\s\d\) ?(?=[A-Za-z\u4e00-\u9fff])")
+_TABLE_RULE = re.compile(r"[-: ]*+\|[-|: ]++")
 _LABEL_ONLY = re.compile(r"#{1,6} .{1,60}|.{1,60}:|【.{1,30}】")
 _CLAUSE_END = re.compile(r"[,;。!]|\. |\b(?:but|while|whereas)\b|但是?|可是|而")
 _WORKS = re.compile(
@@ -43,8 +44,7 @@ def statements_in(lines: Sequence[Line]) -> list[str]:
     """In half-width characters, one field a line. A label whose answer is on the next line is joined to it."""
     found: list[str] = []
     label = ""
-    for line in lines:
-        text = line.text[:_LONGEST_LINE].strip()
+    for text in _with_tables_turned([line.text[:_LONGEST_LINE].strip() for line in lines]):
         if len(found) >= _MOST_LINES:
             break
         if text and (label or _WORTH_READING.search(text)):
@@ -56,6 +56,18 @@ def statements_in(lines: Sequence[Line]) -> list[str]:
                 found += _NUMBERED_FIELD.split(f"{label}: {text}" if label and len(text) < 40 else text)
                 label = ""
     return found
+
+
+def _with_tables_turned(texts: Sequence[str]) -> Iterator[str]:
+    """A table with one row of answers becomes `heading: answer` lines."""
+    for index, text in enumerate(texts):
+        is_only_row = (
+            index >= 2 and _TABLE_RULE.fullmatch(texts[index - 1]) and "|" not in "".join(texts[index + 1 : index + 2])
+        )
+        if is_only_row and "|" in text:
+            cells = zip(texts[index - 2].strip("|").split("|"), text.strip("|").split("|"), strict=False)
+            yield from (f"{heading.strip()}: {answer.strip()}" for heading, answer in cells)
+        yield text
 
 
 def clauses(statement: str) -> Iterator[tuple[str, int]]:

@@ -2,7 +2,7 @@
 
 import re
 
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 
 _OP = re.compile(
     r"class \w{1,200}+ ?\([\w.]{0,40}(?:PyLayer|Function|Primitive\w{0,12})\)|def (?:get_)?bprop\b|def backward\(ctx"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from opdoctor.worker.contract import Language
 from opdoctor.worker.intake import subjects
-from opdoctor.worker.intake.cleaning import Code
+from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.line_kinds import HAN
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.logs.incident import Incident

@@ -77,7 +77,7 @@ def _is_ours(clause: str, match: re.Match[str], *, after_name: bool) -> bool:
     if cue := _VERSION_CUE.search(before):
         qualifier = re.search(r"[A-Za-z]+(?= ?$)", before[: cue.start()])
         return qualifier is None or qualifier[0].lower() in ("the", "my", "framework", "installed", "with", "on", "in")
-    if clause[match.end() :].lstrip().startswith("版"):
+    if clause[match.end() :].lstrip().startswith(("版", "上", "下", "也") if len(parts) == 3 else "版"):
         return True
     if len(parts) == 3 and re.search(r"(?:versions|environment|环境)\W*$", before, re.IGNORECASE):
         return True

@@ -9,6 +9,7 @@ from opdoctor.sandbox.profiles import store
 from opdoctor.worker.contract import Environment, Severity, Verdict
 from opdoctor.worker.findings import Finding
 from opdoctor.worker.logs.incident import Incident
+from opdoctor.worker.logs.known_errors import Recognition
 from opdoctor.worker.logs.tracebacks import Failure, quotable
 from opdoctor.worker.wording import Message, listed
 
@@ -32,6 +33,7 @@ _LACKS_IT = Message(
     "Version {version}, the newest that we measured, lacks it too, so upgrading does not help.",
     "我们实测的最新版本 {version} 同样不支持，升级无法解决。",
 )
+_FOUND_IN = Message("Of the versions that we measured, {versions} has it.", "在我们实测的版本中，{versions} 提供了它。")
 _NESTED = Message(
     "`{source}` takes a gradient inside the forward pass. That needs `PYNATIVE_MODE` on MindSpore 1.x.{mode}"
     " Also, that call returns the derivative of the function, not its value.",
@@ -84,8 +86,19 @@ def _from_message(incident: Incident, environment: Environment) -> Finding:
     advice = signature.advice
     if signature.name == "no_second_order" and recognition.op:
         advice = _on_upgrading(recognition.op, environment.version) + advice
+    versions = _versions_that_have(recognition)
+    if versions:
+        advice = _FOUND_IN(versions=listed(versions))
     finding = replace(finding, code=signature.code, advice=advice, op=recognition.op, implies=signature.implies)
-    return finding if signature.settles else unsettled(finding)
+    return finding if signature.settles or versions else unsettled(finding)
+
+
+def _versions_that_have(recognition: Recognition) -> list[str]:
+    """A missing name that some version has is no misspelling."""
+    owner, name = (recognition.match.groupdict().get(group) for group in ("owner", "name"))
+    if not owner or owner.partition(".")[0] not in store.frameworks():
+        return []
+    return store.versions_with(owner.partition(".")[0], f"{owner}.{name}")
 
 
 def _account(incident: Incident) -> Message:

@@ -96,6 +96,10 @@ def saved_unpacking__method():
     _train(_op(lambda ctx, x: ctx.save_for_backward(x) or x * 2, backward))
 
 
+def shapes_in_backward():
+    _train(_op(backward=lambda ctx, g: g * paddle.ones([2])))
+
+
 def saved_tensor_changed():
     y = _leaf().exp()
     y[0] = 1

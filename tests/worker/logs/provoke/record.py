@@ -20,6 +20,11 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SECONDS_EACH = 120
 LAST_FRAMES = -3
+NEUTRAL_PATHS = (
+    (r'/[^\s"]*/site-packages', "/venv/site-packages"),
+    (r'/[^\s"]*/lib/python', "/usr/lib/python"),
+    (re.escape(str(HERE)) + r"|/tmp/\w+", "/project"),
+)
 
 
 def printed_by(provoke):
@@ -37,7 +42,9 @@ def printed_by(provoke):
     with os.fdopen(reading) as pipe:
         text = pipe.read()
     os.waitpid(child, 0)
-    return re.sub(r'/[^\s"]*/site-packages', "/venv/site-packages", text).replace(str(HERE), "/project")
+    for local, neutral in NEUTRAL_PATHS:
+        text = re.sub(local, neutral, text)
+    return text
 
 
 def main(name):

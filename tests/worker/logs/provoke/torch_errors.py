@@ -149,7 +149,24 @@ def dirty_not_returned():
 
 
 def overlapping_write():
-    _train(_op(backward=lambda ctx, g: g.mul_(2)))
+    def backward(ctx, g):
+        return g.mul_(2)
+
+    _train(_op(backward=backward))
+
+
+def shapes_in_backward():
+    def backward(ctx, g):
+        return g * torch.ones(2)
+
+    _train(_op(backward=backward))
+
+
+def shapes_in_backward__product():
+    def backward(ctx, g):
+        return g @ g
+
+    _train(_op(backward=backward), _leaf(2, 3))
 
 
 def out_argument():
@@ -269,6 +286,6 @@ def device_missing():
     _leaf().cuda()
 
 
-def library_op_without_autograd():
+def no_backward__library_op():
     op = torch.library.custom_op("demo::scale", lambda x: x * 2, mutates_args=(), schema="(Tensor x) -> Tensor")
     op(_leaf()).sum().backward()
