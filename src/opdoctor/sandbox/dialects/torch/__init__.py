@@ -1,7 +1,7 @@
 """`import torch` inside the sandbox. Importing a module of this package registers its names with the dialect."""
 
 # ruff: noqa: F401
-from opdoctor.sandbox.dialects.torch import amp, environment
+from opdoctor.sandbox.dialects.torch import amp, data, environment
 from opdoctor.sandbox.dialects.torch.autograd import function, passes
 from opdoctor.sandbox.dialects.torch.base import dialect
 from opdoctor.sandbox.dialects.torch.functions import (
@@ -9,11 +9,29 @@ from opdoctor.sandbox.dialects.torch.functions import (
     elementwise,
     factories,
     indexing,
+    linalg,
     products,
     reductions,
     sorting,
+    special,
     views,
 )
+from opdoctor.sandbox.dialects.torch.nn import (
+    activations,
+    attention,
+    containers,
+    functional,
+    init,
+    layers,
+    losses,
+    module,
+    norms,
+    recurrent,
+    spatial,
+    stateless,
+    utilities,
+)
+from opdoctor.sandbox.dialects.torch.optim import optimizers, schedulers
 from opdoctor.sandbox.dialects.torch.tensor import constructors, conversion, operators
 
 __all__ = ["dialect"]

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from opdoctor.sandbox.dialects.torch.arguments import require_same_dtype
 from opdoctor.sandbox.dialects.torch.base import dialect, export, torch
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES, TorchDType, current_device
-from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
+from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor, held_gradient
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.dtypes import FLOAT32, FLOAT64, HALVES
 from opdoctor.sandbox.engine.state import state
@@ -133,9 +133,14 @@ class GradScaler:
 
     def unscale_(self, optimizer: Any) -> None:
         if self._enabled and id(optimizer) not in self._finite:
-            gradients = [each.grad for group in optimizer.param_groups for each in group["params"]]
+            gradients = [
+                each.grad
+                for group in optimizer.param_groups
+                for each in group["params"]
+                if held_gradient(each) is not None
+            ]
             with state.changed(grad_enabled=False):
-                finite = [each.div_(self._scale).isfinite().all().item() for each in gradients if each is not None]
+                finite = [each.div_(self._scale).isfinite().all().item() for each in gradients]
             self._finite[id(optimizer)] = all(finite)
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:

@@ -119,3 +119,4 @@ class _Names:
 
 torch = _Names("torch")
 nn_functional = _Names("torch.nn.functional")
+nn_init = _Names("torch.nn.init")

@@ -11,7 +11,7 @@ from opdoctor.sandbox.dialects.torch import dtypes
 from opdoctor.sandbox.dialects.torch.autograd.graph import grad_fn_of
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES, Device, Size, TorchDType
 from opdoctor.sandbox.dialects.torch.tensor.printing import described
-from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine import inplace, ops
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.trouble import not_emulated
@@ -239,6 +239,20 @@ def set_requires_grad(tensor: Tensor, wanted: bool) -> Tensor:
     if wanted and not tensor.is_float:
         raise RuntimeError("Only Tensors of floating point and complex dtype can require gradients")
     return tensor.set_requires_grad(wanted) if wanted != tensor.requires_grad else tensor
+
+
+def held_gradient(handle: TorchTensor) -> Tensor | None:
+    """`.grad`, for code that expects that there may be none; the program's own reading of it is watched."""
+    holder = handle._tensor.node or handle._tensor.leaf
+    return None if holder is None else holder.grad
+
+
+def clear_gradient(handle: TorchTensor, set_to_none: bool) -> None:
+    gradient = held_gradient(handle)
+    if gradient is not None and set_to_none:
+        handle.grad = None
+    elif gradient is not None:
+        inplace.write(gradient.set_requires_grad(False), 0)
 
 
 def wrap(tensor: Tensor | None, op: str = "tensor") -> Any:

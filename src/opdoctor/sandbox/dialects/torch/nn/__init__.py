@@ -1,0 +1,1 @@
+"""`torch.nn`: functions, layers and their utilities."""
