@@ -23,6 +23,7 @@ from opdoctor.sandbox.observation.gradients import Gradients
 from opdoctor.sandbox.observation.graph import GraphDump
 from opdoctor.sandbox.observation.non_finite import NonFiniteTrace, NonFiniteWatch
 from opdoctor.sandbox.observation.observer import Observer
+from opdoctor.sandbox.probes.on_engine.watcher import OpWatcher
 from opdoctor.sandbox.profiles import store
 
 # What programs commonly import, or NumPy loads on first use; each would cost every job milliseconds.
@@ -57,7 +58,9 @@ def run(order: dict[str, Any]) -> None:
     sys.meta_path.append(Strangers())
     non_finite = NonFiniteTrace() if order.get("trace_non_finite") else NonFiniteWatch()
     observers: list[Observer] = [LoopBudget(), Gradients(), Expectations(), non_finite, GraphDump()]
-    state.listeners = observers
+    if framework is not None and order.get("probe", True):
+        observers.append(OpWatcher(_dialect(framework)))
+    state.listeners, state.precise = observers, bool(order.get("precise"))
     completed = run_program(order["code"], lambda error: isinstance(error, EngineError) or accidents.is_ours(error))
     journal.emit("program-ended", completed=completed)
     state.listeners, state.recording, state.grad_enabled = (), False, True

@@ -61,9 +61,9 @@ def definition_line(function: object) -> int | None:
     if code is None:
         return None
     # A code object starts at its first decorator.
-    decorated = (node for node in ast.walk(tree()) if isinstance(node, ast.FunctionDef) and node.decorator_list)
-    lines = {node.decorator_list[0].lineno: node.lineno for node in decorated}
-    return lines.get(code.co_firstlineno, code.co_firstlineno)
+    lines = linecache.getlines(FILENAME)
+    following = range(code.co_firstlineno, len(lines) + 1) if code.co_name != "<lambda>" else ()
+    return next((line for line in following if lines[line - 1].lstrip().startswith("def ")), code.co_firstlineno)
 
 
 def code_of(function: object) -> types.CodeType | None:

@@ -57,6 +57,10 @@ class Error(Fact):
     frames: list[Frame] = Field([], max_length=100)
     fault: Fault | None = None
 
+    @property
+    def headline(self) -> str:
+        return self.message.strip().partition("\n")[0][:500]
+
     def public(self) -> ProgramError:
         return ProgramError(type=self.type, message=self.message, line=self.line, frames=self.frames)
 

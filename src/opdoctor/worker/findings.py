@@ -41,6 +41,8 @@ class Finding:
     mismatch: Mismatch | None = None
     # Set where code and severity alone do not settle it, as for `execution-mode`.
     implies: Verdict | None = None
+    # It explains the exception that ended the program, which then needs no `runtime-error` of its own.
+    accounts_for_error: bool = False
 
     @property
     def verdict(self) -> Verdict:

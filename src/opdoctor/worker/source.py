@@ -1,8 +1,9 @@
 """A program's text, for finding the user's own names for things. Parsing it runs nothing."""
 
 import ast
-import warnings
 from functools import cached_property
+
+from opdoctor.worker.intake.parsing import parse
 
 _LONGEST_QUOTE = 60
 
@@ -18,11 +19,13 @@ class Source:
     @cached_property
     def tree(self) -> ast.Module:
         """Empty if the program does not parse."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return ast.parse(self.code)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return ast.Module([], [])
+        parsed = parse(self.code)
+        return parsed if isinstance(parsed, ast.Module) else ast.Module([], [])
+
+    def function_at(self, line: int | None) -> ast.FunctionDef | None:
+        """The function whose `def` is on `line`."""
+        functions = (node for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef))
+        return next((node for node in functions if node.lineno == line), None)
 
     @cached_property
     def _simple_statements(self) -> list[ast.stmt]:

@@ -121,4 +121,5 @@ def check(facts: Facts) -> Iterator[Finding]:
         advice=advice,
         related=[(escape.line, NOTICED_HERE)] if escape.line and escape.line != origin.line else [],
         evidence=origin.model_dump(exclude={"line"}),
+        accounts_for_error=any(fault.cause == "anomaly-detected" for fault in facts.faults),
     )

@@ -6,6 +6,7 @@ from opdoctor.worker.contract import Severity
 from opdoctor.worker.facts import Facts
 from opdoctor.worker.findings import Finding
 from opdoctor.worker.ruling.causes import Cause, explain
+from opdoctor.worker.ruling.probed import WrongValues
 from opdoctor.worker.ruling.rule import Example, rule
 from opdoctor.worker.wording import Message
 
@@ -126,7 +127,9 @@ BELONGS_ELSEWHERE = Message(
 )
 def check(facts: Facts) -> Iterator[Finding]:
     for fault in facts.faults:
-        if fault.cause in CAUSES:
+        # A backward may be written for the order of the call.
+        harmless = fault.cause == "keyword-order" and not any(each.op == fault.op for each in facts.of(WrongValues))
+        if fault.cause in CAUSES and not harmless:
             instead = fault.details.get("instead")
             advice = USE_INSTEAD(instead=instead) if instead else BELONGS_ELSEWHERE
             yield explain(facts, fault, "op-definition", CAUSES[fault.cause], instead=advice)

@@ -10,16 +10,6 @@ from opdoctor.worker.wording import Message
 
 RAISED = Message("The program stopped with {type}: {text}", "程序因 {type} 而终止：{text}")
 CALLED_FROM = Message("reached from here", "由这里调用")
-NEEDS_OUTSIDE = Message(
-    "The program needs a file, the network or another process, which a job cannot have ({type}: {text}).",
-    "程序需要文件、网络或其他进程，而任务中无法使用它们（{type}：{text}）。",
-)
-MAKE_IT_WHOLE = Message(
-    "Replace that step with a few made-up tensors of the same shape.", "请把这一步换成几个形状相同的自造张量。"
-)
-
-# Confinement causes these, and the same line may be fine on the user's machine.
-_OUTSIDE_WORLD = {"FileNotFoundError", "PermissionError", "URLError", "gaierror", "EOFError", "NotADirectoryError"}
 
 
 @rule(
@@ -47,16 +37,11 @@ def check(facts: Facts) -> Iterator[Finding]:
         return
     if error.fault is not None and any(error.fault.cause in other.causes for other in all_rules()):
         return
-    text = error.message.strip().partition("\n")[0][:500]
-    if error.type in _OUTSIDE_WORLD:
-        message = NEEDS_OUTSIDE(type=error.type, text=text)
-        yield Finding("missing-information", Severity.WARNING, message, line=error.line, advice=MAKE_IT_WHOLE)
-        return
     callers = dict.fromkeys(frame.line for frame in reversed(error.frames) if frame.line != error.line)
     yield Finding(
         "runtime-error",
         Severity.ERROR,
-        RAISED(type=error.type, text=text),
+        RAISED(type=error.type, text=error.headline),
         line=error.line,
         related=[(line, CALLED_FROM) for line in list(callers)[:3]],
         evidence={"exception": error.type},

@@ -20,6 +20,8 @@ _UNREADABLE = Message(
 def apply_rules(facts: Facts) -> tuple[list[Finding], list[CheckResult]]:
     results = [(each, result) for each in all_rules() for result in each.check(facts)]
     found = [(each, result) for each, result in results if isinstance(result, Finding)]
+    if any(finding.accounts_for_error for _, finding in found):
+        found = [(each, finding) for each, finding in found if finding.code != "runtime-error"]
     errors = [finding for _, finding in found if finding.severity is Severity.ERROR]
     findings = _distinct([finding for each, finding in found if not _follows(finding, each.follows_from, errors)])
     worded = {cause for each in all_rules() for cause in each.causes}

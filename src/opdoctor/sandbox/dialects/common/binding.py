@@ -118,6 +118,9 @@ class _Results:
                 is_view = True
                 if given is tensor:
                     return self._returned_input(handle)
+        if not is_view:
+            # A composite may end in a reshape of its own temporary, which is no view of anything the user has.
+            tensor.view = None
         if call.shape is None:
             call.shape, call.dtype = tensor.data.shape, tensor.data.dtype
         if tensor.leaf is None or tensor.origin is None:

@@ -1,0 +1,1 @@
+"""The probes' hold on the built-in engine: capturing calls, the adapter, and tracing a backward for blame."""

@@ -1,0 +1,80 @@
+"""Captures the program's calls of custom ops while it runs, and probes them when it has ended."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from opdoctor.sandbox.dialects.common.custom_op import CustomCall
+from opdoctor.sandbox.dialects.common.dialect import Dialect
+from opdoctor.sandbox.dialects.common.handle import handles_in
+from opdoctor.sandbox.engine.backward import Pass
+from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.observation.observer import Observer
+from opdoctor.sandbox.probes.capture import Capture, Captures, Input, Randomness, with_slots
+from opdoctor.sandbox.probes.on_engine.adapter import EngineAdapter
+from opdoctor.sandbox.probes.session import probe_all
+
+_MAX_AWAITED = 64
+
+
+class OpWatcher(Observer):
+    def __init__(self, dialect: Dialect) -> None:
+        self.adapter = EngineAdapter(dialect)
+        self.captures = Captures()
+        self._capture_of: WeakKeyDictionary[CustomCall, Capture] = WeakKeyDictionary()
+        # Backward calls that ran with `create_graph`, until a later pass turns out to differentiate them.
+        self._awaited: dict[Call, Capture] = {}
+
+    def forward_started(self, call: CustomCall) -> None:
+        needs_gradient = any(each.needs_gradient for each in call.inputs)
+        if call.call.scope is not None and not needs_gradient:
+            return
+        op, tensors = call.op, list[Any]()
+        args, kwargs = with_slots([list(call.args), call.kwargs], self.adapter.is_tensor, tensors)
+        if len(tensors) != len(call.inputs):
+            return
+        described = [(each.tensor.shape, each.tensor.dtype, each.needs_gradient) for each in call.inputs]
+        kind = Captures.kind(op.name, op.owner, [args, kwargs], described)
+        if kind not in self.captures.kept and self.captures.has_room(kind, needs_gradient):
+            inputs = [Input(i.name, self.adapter.array(i.handle).copy(), i.needs_gradient) for i in call.inputs]
+            functions = op.forward, op.backward, op.invoke, op.trace
+            randomness = Randomness(self.adapter)
+            self.captures.kept[kind] = Capture(
+                op.name, call.call.line, op.owner, *functions, args, kwargs, inputs, randomness
+            )
+        same_op = (each for each in self.captures.kept.values() if each.name == op.name)
+        self._capture_of[call] = self.captures.kept.get(kind) or next(same_op)
+
+    def forward_finished(self, call: CustomCall) -> None:
+        capture = self._capture_of.get(call)
+        if capture is not None:
+            storages = [handle._tensor.storage for handle in handles_in(call.result)]
+            returns_input = any(each.tensor.storage in storages for each in call.inputs)
+            capture.needs_copies |= returns_input or bool(call.written_inputs())
+
+    def backward_started(self, call: CustomCall, incoming: Sequence[Tensor | None]) -> None:
+        capture = self._capture_of.get(call)
+        if capture is not None:
+            capture.backward_ran = True
+            waits = state.grad_enabled and not capture.second_order_asked and len(self._awaited) < _MAX_AWAITED
+            if waits and state.call is not None:
+                self._awaited[state.call] = capture
+
+    def pass_started(self, backward_pass: Pass) -> None:
+        if not self._awaited:
+            return
+        seen, unexplored = set(backward_pass.call.inputs), list(backward_pass.call.inputs)
+        while unexplored:
+            call = unexplored.pop()
+            if call in self._awaited:
+                self._awaited.pop(call).second_order_asked = True
+            fresh = [each for each in call.inputs if each not in seen and (each.tracked or each.order or call.tracked)]
+            seen.update(fresh)
+            unexplored += fresh
+
+    def report(self, completed: bool) -> None:
+        probe_all(self.captures, self.adapter)

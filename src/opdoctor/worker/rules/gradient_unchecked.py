@@ -1,0 +1,126 @@
+"""Lists the checks that ran, and keeps an op whose gradient was not checked from passing as clean."""
+
+from collections.abc import Iterator
+
+from opdoctor.worker.contract import Severity, Verdict
+from opdoctor.worker.facts import Facts
+from opdoctor.worker.findings import Finding
+from opdoctor.worker.rules.not_emulated import NotEmulated
+from opdoctor.worker.ruling.probed import OpSeen, Probe
+from opdoctor.worker.ruling.rule import CheckResult, Example, rule
+from opdoctor.worker.wording import Message
+
+CODE = "gradient-unchecked"
+
+UNCHECKED = Message("The gradient of `{op}` could not be checked.", "无法检查 `{op}` 的梯度。")
+ORDER_UNCHECKED = Message(
+    "The program takes a higher order through `{op}`, and that could not be checked.",
+    "程序经过 `{op}` 求了高阶梯度，但我们无法检查它。",
+)
+REASONS = {
+    "no-backward": Message("It has no backward, and the program asks for none.", "它没有反向，程序也没有要求反向。"),
+    "nothing-differentiable": Message("It has no differentiable input or output.", "它没有可导的输入或输出。"),
+    "unrepeatable": Message(
+        "Its forward gives different results for the same inputs and random numbers.",
+        "在输入和随机数都相同时，它的前向给出了不同的结果。",
+    ),
+    "unsettled": Message(
+        "Finite differences did not settle: the forward is too noisy or not finite near these inputs.",
+        "有限差分没有收敛：前向在这些输入附近噪声太大，或不是有限值。",
+    ),
+    "budget": Message(
+        "Checking it would take more work than a job may use.", "检查它所需的计算量超出了单个任务的上限。"
+    ),
+    "raised": Message("Calling it again failed ({detail}).", "再次调用它时失败了（{detail}）。"),
+    "no-inputs": Message(
+        "Nothing calls it, and we found no inputs that it accepts.", "代码中没有调用它，我们也没能找到它能接受的输入。"
+    ),
+    "stopped": Message("The run was stopped first.", "在此之前运行就被终止了。"),
+    "surrogate": Message("It is a surrogate gradient.", "它是替代梯度。"),
+}
+GIVE_A_DRIVER = Message(
+    "Call it once on a small, typical input and run its backward.", "请用一个小而典型的输入调用它一次，并运行它的反向。"
+)
+_NOTHING_TO_CHECK = {"no-backward", "nothing-differentiable"}
+_WORST_FIRST = ("failed", "skipped", "passed")
+
+
+def _reason(probe: Probe) -> Message | None:
+    return REASONS[probe.reason](detail=probe.detail) if probe.reason in REASONS else None
+
+
+def _worst_of_each(facts: Facts) -> list[Probe]:
+    """An op is checked once for each kind of call that it got."""
+    worst: dict[tuple[str, str], Probe] = {}
+    for probe in facts.of(Probe):
+        earlier = worst.setdefault((probe.op, probe.check), probe)
+        if earlier.reason in _NOTHING_TO_CHECK or (
+            probe.reason not in _NOTHING_TO_CHECK
+            and _WORST_FIRST.index(probe.outcome) < _WORST_FIRST.index(earlier.outcome)
+        ):
+            worst[probe.op, probe.check] = probe
+    for seen in facts.of(OpSeen):
+        worst.setdefault(
+            (seen.op, "gradient"), Probe(op=seen.op, check="gradient", outcome="skipped", reason="stopped")
+        )
+    return list(worst.values())
+
+
+@rule(
+    CODE,
+    Severity.WARNING,
+    title=Message("A gradient could not be checked", "有梯度未能检查"),
+    explanation=Message(
+        "`clean` means that every custom op's gradient was checked. When one could not be, the verdict is "
+        "`inconclusive`, and this says why.",
+        "`clean` 表示每个自定义算子的梯度都检查过了。如果有算子未能检查，结论就是 `inconclusive`，这条诊断会说明原因。",
+    ),
+    example=Example(
+        """
+        import os
+        import torch
+
+        class Jitter(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.gain = 1 + int.from_bytes(os.urandom(4), "big") / 2**32
+                return x * ctx.gain
+
+            @staticmethod
+            def backward(ctx, grad):
+                return grad * ctx.gain
+
+        Jitter.apply(torch.ones(3, requires_grad=True)).shape
+        """,
+        {'int.from_bytes(os.urandom(4), "big") / 2**32': "torch.rand(1).item()"},
+    ),
+    follows_from={
+        "gradient-count",
+        "gradient-dtype",
+        "gradient-shape",
+        "inplace-in-backward",
+        "inplace-misuse",
+        "kernel-fault",
+        "missing-gradient",
+        "op-definition",
+        "runtime-error",
+        "unexpected-gradient",
+    },
+)
+def check(facts: Facts) -> Iterator[Finding | CheckResult]:
+    stopped_anyway = facts.outcome.limit is not None or facts.of(NotEmulated)
+    for probe in _worst_of_each(facts):
+        reason = _reason(probe)
+        yield CheckResult(probe.check, probe.outcome, probe.op, reason)
+        needed = probe.check == "gradient" or probe.asked
+        if probe.outcome == "skipped" and needed and probe.reason not in _NOTHING_TO_CHECK and not stopped_anyway:
+            message = (UNCHECKED if probe.check == "gradient" else ORDER_UNCHECKED)(op=probe.op)
+            yield Finding(
+                CODE,
+                Severity.WARNING,
+                message + reason if reason else message,
+                line=probe.line or probe.backward_line,
+                advice=GIVE_A_DRIVER if probe.reason in ("no-inputs", "raised") else None,
+                op=probe.op,
+                implies=Verdict.INCONCLUSIVE,
+            )
