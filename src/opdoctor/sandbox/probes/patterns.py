@@ -147,7 +147,11 @@ def _region(subject: Subject, found: Disagreement) -> Pattern:
     for absolute, (bad, good) in enumerate([(wrong, right), (np.abs(wrong), np.abs(right))]):
         low, high = float(bad.min()), float(bad.max())
         is_outermost = good.max() < low or good.min() > high
-        if (is_outermost or bad.size > 2) and not ((good >= low) & (good <= high)).any():
+        if (
+            (is_outermost or bad.size > 2)
+            and (good.size > 3 or (is_outermost and good.size > 2))
+            and not ((good >= low) & (good <= high)).any()
+        ):
             return {"name": "region", "low": low, "high": high, "absolute": bool(absolute)}
     return None
 

@@ -102,7 +102,7 @@ class Surrogates:
     def _share_of_jumps(self, found: Disagreement) -> float:
         """How much of the output's movement, along a long straight path of this input, comes in jumps."""
         start = found.point[found.position]
-        end = self.variations.nearby(found.point, 0.9)[found.position]
+        end = start * 2 ** self.subject.signed(start.shape)
         if start.min() < 0:
             end = np.where(self.subject.random.random(start.shape) < 0.5, end, -end)
 
@@ -129,6 +129,7 @@ class Surrogates:
                     low, before = middle, between
         except (OpFailed, ValueError):
             return 0.0
-        if abs(after - before) <= max(0.02 * jumps.max(), 1e-3 * np.abs(changes).max()):
+        # Magnified, a slope's gap vanishes and a pole's grows; only a jump's stays.
+        if not max(0.02 * jumps.max(), 1e-3 * np.abs(changes).max()) < abs(after - before) < 4 * jumps.max():
             return 0.0
         return float(jumps.sum() / (jumps.sum() + np.abs(smooth).sum()))

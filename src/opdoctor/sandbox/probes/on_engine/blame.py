@@ -45,7 +45,8 @@ def wrong_statement(subject: Subject, found: Disagreement, pattern: str | None) 
         return {}
     last = recording.producers.get(found.position)
     where: dict[str, Any] = {"return_line": recording.return_line}
-    if last is None or pattern == "swapped" or not last.inputs:
+    lacks_last_step = pattern == "upstream-unused" and len(subject.positions) == 1
+    if last is None or pattern == "swapped" or lacks_last_step or not last.inputs:
         return where
     right = [each for each in subject.positions if same(found.all_actual[each], found.all_traced[each])]
     cleared = {step for position in right for step in history(recording.producers.get(position))}
