@@ -1,16 +1,15 @@
-"""The protocols of `Cell.bprop` and `ops.Custom`. A key that ends in `_in_graph_mode` is its namesake in that mode."""
+"""The protocol of `Cell.bprop`. A key that ends in `_in_graph_mode` is its namesake in that mode."""
 
 # mypy: allow-subclassing-any
 from __future__ import annotations
 
-import inspect
-from typing import Any
+from typing import Any, Callable
 
 import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
-from ...behaviours import behaviour, dtype_name, register
+from ...behaviours import behaviour, dtype_name, plain, register
 from .eager import gradients, start, tensor
 
 
@@ -64,6 +63,52 @@ class NamedBackward(Doubling):
         return (dout * 5,)
 
 
+class ReturnsArray(Doubling):
+    def bprop(self, x: Any, out: Any, dout: Any) -> Any:
+        return (dout.asnumpy(),)
+
+
+class ReturnsScalar(Doubling):
+    def bprop(self, x: Any, out: Any, dout: Any) -> Any:
+        return (dout.sum(),)
+
+
+class HasDefault(nn.Cell):
+    def construct(self, x: Any, factor: float = 2.0) -> Any:
+        return x * factor
+
+    def bprop(self, x: Any, factor: float, out: Any, dout: Any) -> Any:
+        return dout * 5, dout
+
+
+class Stashes(nn.Cell):
+    def construct(self, x: Any) -> Any:
+        self.slope = x * 3
+        return x * 2
+
+    def bprop(self, x: Any, out: Any, dout: Any) -> Any:
+        return (dout * self.slope,)
+
+
+class Remembers(nn.Cell):
+    def __init__(self) -> None:
+        super().__init__()
+        self.last = tensor([0, 0])
+
+    def construct(self, x: Any) -> Any:
+        self.last = x * 3
+        return x * self.last
+
+
+class AfterSquare(nn.Cell):
+    def __init__(self, cell: Any) -> None:
+        super().__init__()
+        self.cell = cell
+
+    def construct(self, x: Any) -> Any:
+        return self.cell(x * x)
+
+
 class ReturnsTooFew(nn.Cell):
     def construct(self, x: Any, y: Any) -> Any:
         return x + y
@@ -82,6 +127,23 @@ class OwnsParameter(nn.Cell):
 
     def bprop(self, x: Any, out: Any, dout: Any) -> Any:
         return (dout * self.weight,)
+
+
+class Rewraps(nn.Cell):
+    def __init__(self, dtype: Any) -> None:
+        super().__init__()
+        self.dtype = dtype
+
+    def construct(self, x: Any) -> Any:
+        return ms.Tensor(x * 1, self.dtype) * x
+
+
+class AssignsAfterUse(nn.Cell):
+    def construct(self, x: Any) -> Any:
+        used = x * 1
+        square = used * used
+        used[0] = 5.0
+        return square
 
 
 class Exp(nn.Cell):
@@ -107,7 +169,7 @@ class Derivative(nn.Cell):
         return self.gradient(self.cell)(*inputs)
 
 
-def gradient(mode: str, cell: type, inputs: int = 1) -> Any:
+def gradient(mode: str, cell: Callable[[], Any], inputs: int = 1) -> Any:
     start(mode)
     return Derivative(cell())(*[tensor([1, 2]) for _ in range(inputs)])
 
@@ -123,11 +185,32 @@ def own_parameter_gradient(mode: str) -> Any:
     return ops.GradOperation(get_by_list=True)(cell, ms.ParameterTuple(cell.trainable_params()))(tensor([1, 2]))[0]
 
 
+def both_gradients(mode: str, cell: type) -> Any:
+    start(mode)
+    return gradients(cell())(tensor([1, 2]), tensor([3, 4]))
+
+
+def rewrapped(mode: str, dtype: Any) -> str:
+    return "kept" if plain(gradient(mode, lambda: Rewraps(dtype))) == [2, 4] else "cut"
+
+
 IN_BOTH_MODES: dict[str, Any] = {
     "backward_returns_bare_tensor": lambda mode: gradient(mode, ReturnsBareTensor),
     "backward_returns_list": lambda mode: gradient(mode, ReturnsList),
     "backward_returns_surplus_tensor": lambda mode: gradient(mode, ReturnsSurplus),
     "backward_returns_too_few": lambda mode: gradient(mode, ReturnsTooFew, inputs=2),
+    "backward_omits_wanted_gradient": lambda mode: both_gradients(mode, ReturnsTooFew),
+    "backward_returns_array": lambda mode: gradient(mode, ReturnsArray),
+    "scalar_gradient_for_leaf": lambda mode: gradient(mode, ReturnsScalar),
+    "scalar_gradient_for_interior": lambda mode: gradient(mode, lambda: AfterSquare(ReturnsScalar())),
+    "none_gradient_for_interior": lambda mode: gradient(mode, lambda: AfterSquare(ReturnsNone())),
+    "bprop_takes_default_arguments": lambda mode: gradient(mode, lambda: AfterSquare(HasDefault())),
+    "bprop_reads_own_parameter": lambda mode: gradient(mode, OwnsParameter),
+    "new_attribute_read_by_bprop": lambda mode: gradient(mode, Stashes),
+    "attribute_set_in_construct": lambda mode: gradient(mode, Remembers),
+    "rewrapped_gradient": lambda mode: rewrapped(mode, ms.float32),
+    "rewrapped_and_cast_gradient": lambda mode: rewrapped(mode, ms.float64),
+    "assignment_changes_saved_value": lambda mode: plain(gradient(mode, AssignsAfterUse)) != [2, 4],
     "none_gradient_for_leaf": lambda mode: gradient(mode, ReturnsNone),
     "unreduced_broadcast_gradient": lambda mode: list(gradient(mode, ReturnsUnreduced).shape),
     "wrong_dtype_gradient_on_leaf": lambda mode: dtype_name(gradient(mode, ReturnsHalf)),
@@ -143,18 +226,6 @@ for key, probe in IN_BOTH_MODES.items():
     register(f"{key}_in_graph_mode", probe, "graph")
 
 
-def pyfunc(function: Any) -> Any:
-    start()
-    return ops.Custom(function, lambda shape: shape, lambda dtype: dtype, "pyfunc")
-
-
-def doubling_kernel(a):  # type: ignore[no-untyped-def]
-    c = output_tensor(a.shape, a.dtype)  # type: ignore[name-defined]  # noqa: F821
-    for i in range(a.shape[0]):
-        c[i] = a[i] + a[i]
-    return c
-
-
 @behaviour
 def bprop_internal_params_gradient() -> Any:
     class DeclaresParameter(OwnsParameter):
@@ -165,50 +236,3 @@ def bprop_internal_params_gradient() -> Any:
     cell = DeclaresParameter()
     cell.internal_params = [cell.weight]
     return ms.grad(cell, None, cell.trainable_params())(tensor([1, 2]))[0]
-
-
-@behaviour
-def custom_default_func_type() -> Any:
-    return inspect.signature(ops.Custom.__init__).parameters["func_type"].default
-
-
-@behaviour
-def pyfunc_without_bprop() -> Any:
-    double = pyfunc(lambda x: x * 2)
-    return gradients(lambda x: double(x))(tensor([1, 2]))[0]
-
-
-@behaviour
-def pyfunc_returns_too_much() -> Any:
-    return pyfunc(lambda x: np.tile(x, 2))(tensor([1, 2]))
-
-
-@behaviour
-def pyfunc_wrong_dtype() -> str:
-    result = pyfunc(lambda x: x.astype("int32"))(tensor([1, 2])).asnumpy()
-    return "converted" if result[0] == 1 else "reinterpreted"
-
-
-@behaviour
-def kernel_without_shape() -> Any:
-    start()
-    return ops.Custom(ops.kernel(doubling_kernel))(tensor([1, 2]))
-
-
-@behaviour
-def kernel_with_shape() -> Any:
-    start()
-    return ops.Custom(ops.kernel(doubling_kernel), lambda shape: shape, lambda dtype: dtype)(tensor([1, 2]))
-
-
-@behaviour
-def kernel_as_hybrid() -> Any:
-    start()
-    return ops.Custom(ops.kernel(doubling_kernel), func_type="hybrid")(tensor([1, 2]))
-
-
-@behaviour
-def hybrid_without_bprop() -> Any:
-    start()
-    double = ops.Custom(ops.kernel(doubling_kernel), func_type="hybrid")
-    return gradients(lambda x: double(x))(tensor([1, 2]))[0]

@@ -1,0 +1,44 @@
+"""`import mindspore`, in its 1.x and 2.x styles."""
+
+from opdoctor.sandbox.dialects.mindspore import (  # noqa: F401
+    creation,
+    custom,
+    datasets,
+    indexing,
+    operations,
+    optimizers,
+    reductions,
+    training,
+    transforms,
+)
+from opdoctor.sandbox.dialects.mindspore.core import dialect
+
+__all__ = ["dialect"]
+
+# Modules that define what another one offers.
+_ALIASES = {
+    "common": "",
+    "common.api": "",
+    "common.seed": "",
+    "ops.functional": "ops",
+    "ops.function": "ops",
+    "ops.composite": "ops",
+    "ops.operations": "ops",
+    "ops.primitive": "ops",
+    "ops.op_info_register": "ops",
+    "nn.layer": "nn",
+    "nn.loss": "nn",
+    "nn.loss.loss": "nn",
+    "nn.optim": "nn",
+    "nn.optim.optimizer": "nn",
+    "nn.optim.momentum": "nn",
+    "nn.wrap": "nn",
+    "nn.wrap.cell_wrapper": "nn",
+    "nn.metrics": "train",
+    "train.callback": "train",
+    "train.metrics": "train",
+    "train.model": "train",
+    "train.serialization": "",
+}
+for _module, _target in _ALIASES.items():
+    dialect.namespace.alias(f"mindspore.{_module}", f"mindspore.{_target}".rstrip("."))

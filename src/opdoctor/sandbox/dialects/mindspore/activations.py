@@ -1,0 +1,78 @@
+"""Activations and special functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect
+from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
+from opdoctor.sandbox.dialects.mindspore.elementwise import unary
+from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.tensor import Tensor
+
+_FUNCTIONAL = "ops mint_nn"
+
+bind("relu", "ops method mint_nn")(unary(ops.relu))
+bind("sigmoid", "ops method mint mint_nn")(unary(ops.sigmoid))
+bind("tanh", "mint_nn")(unary(ops.tanh))
+bind("logsigmoid", _FUNCTIONAL)(unary(ops.log_sigmoid))
+bind("selu", _FUNCTIONAL)(unary(ops.selu))
+bind("silu", _FUNCTIONAL)(unary(ops.silu))
+bind("mish", _FUNCTIONAL)(unary(ops.mish))
+bind("softsign", "ops")(unary(ops.softsign))
+bind("tanhshrink", "ops")(unary(ops.tanhshrink))
+bind("hardsigmoid", _FUNCTIONAL)(unary(ops.hardsigmoid))
+bind("hardswish", _FUNCTIONAL)(unary(ops.hardswish))
+bind("elu", _FUNCTIONAL)(lambda x, alpha=1.0: ops.elu(x, alpha))
+bind("celu", "ops")(lambda x, alpha=1.0: ops.celu(x, alpha))
+bind("softplus", _FUNCTIONAL)(lambda x, beta=1, threshold=20: ops.softplus(x, beta, threshold))
+bind("hardshrink", _FUNCTIONAL)(lambda x, lambd=0.5: ops.hardshrink(x, lambd))
+bind("softshrink", _FUNCTIONAL)(lambda x, lambd=0.5: ops.softshrink(x, lambd))
+bind("threshold", "ops")(lambda x, thr, value: ops.threshold(x, thr, value))
+bind("prelu", _FUNCTIONAL)(lambda x, weight: ops.prelu(x, weight))
+bind("glu", _FUNCTIONAL)(lambda x, along=-1: ops.glu(x, along))
+bind("logit", "ops method")(lambda x, eps=None: ops.logit(x, eps))
+bind("gelu", _FUNCTIONAL)(lambda x, approximate="none": ops.gelu(x, {"none": False, "tanh": True}[approximate]))
+bind("fast_gelu", "ops")(lambda x: x * ops.sigmoid(1.702 * x))
+bind("leaky_relu", "mint_nn")(lambda x, negative_slope=0.01: ops.leaky_relu(x, negative_slope))
+for _name in ("erfinv", "lgamma", "digamma"):
+    bind(_name, "ops method")(unary(getattr(ops, _name)))
+for _name in ("i0", "i0e", "i1", "i1e"):
+    bind(f"bessel_{_name}", "ops")(unary(getattr(ops, _name)))
+
+
+@bind("leaky_relu", "ops")
+def leaky_relu(x: Tensor, alpha: float = 0.2) -> Tensor:
+    """It is `maximum(alpha * x, x)`, whose sides share the gradient at 0."""
+    return ops.leaky_relu(x, alpha, kink_slope=(1 + alpha) / 2)
+
+
+@bind("relu6", _FUNCTIONAL)
+def relu6(x: Tensor) -> Tensor:
+    at_zero, at_six = dialect.behaviour("relu6_edge_gradient")
+    return ops.minimum(ops.maximum(x, 0, tie_share=at_zero), 6, tie_share=at_six)
+
+
+@bind("hardtanh", "ops")
+def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0) -> Tensor:
+    return ops.hardtanh(x, min, max, edge_gradient=dialect.behaviour("hardtanh_edge_gradient")[0])
+
+
+def _along_one_axis(operation: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Tensor, along: Any = -1, dtype: Any = None) -> Tensor:
+        x = x if dtype is None else ops.cast(x, dtype_of(dtype))
+        axes = along if isinstance(along, (tuple, list)) else [-1 if along is None else along]
+        return functools.reduce(operation, axes, x)
+
+    return apply
+
+
+bind("softmax", "ops method mint mint_nn")(_along_one_axis(ops.softmax))
+bind("log_softmax", "ops method mint_nn")(_along_one_axis(ops.log_softmax))
+
+
+@bind("gumbel_softmax", "ops")
+def gumbel_softmax(x: Tensor, tau: float = 1.0, hard: bool = False, along: int = -1) -> Tensor:
+    return ops.gumbel_softmax(x, tau, hard, along)

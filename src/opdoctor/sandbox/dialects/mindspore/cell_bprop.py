@@ -1,0 +1,140 @@
+"""Calling a cell that has a `bprop`, and noticing one that was meant to have it."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from opdoctor.sandbox import program
+from opdoctor.sandbox.dialects.common.custom_op import CustomOp
+from opdoctor.sandbox.dialects.common.handle import handles_in
+from opdoctor.sandbox.dialects.mindspore.bprop import BpropCall
+from opdoctor.sandbox.dialects.mindspore.core import dialect
+from opdoctor.sandbox.dialects.mindspore.gradients import Tape
+from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
+from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.trouble import silent_fault
+
+_OTHER_FRAMEWORKS_NAMES = {"backward", "backprop", "back_prop", "bwd"}
+
+
+def call_with_bprop(cell: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    args = _positional(cell.construct, args, kwargs)
+    internal = _internal_parameters(cell)
+    call = BpropCall(_op_of(cell, internal), args, internal)
+    with _parameters_used(cell) as used:
+        result = call.run(lambda: cell.construct(*args))
+    passed = {id(each.tensor) for each in call.inputs}
+    _check_own_parameters(call, cell, [each for each in used if id(each._tensor) not in passed])
+    return result
+
+
+def _positional(construct: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+    """The arguments as the bprop gets them."""
+    takes_defaults = not dialect.refusal("bprop_takes_default_arguments")
+    if not kwargs and not (takes_defaults and getattr(construct, "__defaults__", None)):
+        return args
+    try:
+        arguments = inspect.signature(construct).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"construct(): {error}") from None
+    if takes_defaults or arguments.kwargs:
+        arguments.apply_defaults()
+    return arguments.args
+
+
+def _internal_parameters(cell: Any) -> dict[str, Parameter]:
+    declared = vars(cell).get("internal_params")
+    if not declared or dialect.is_compiling or dialect.refusal("bprop_internal_params_gradient"):
+        return {}
+    paths = {id(parameter): path for path, parameter in cell.parameters_and_names()}
+    return {f"self.{paths.get(id(each), each.name)}": each for each in declared}
+
+
+def _op_of(cell: Any, internal: dict[str, Parameter]) -> CustomOp:
+    is_compiled = dialect.is_compiling
+
+    @contextmanager
+    def as_in_this_call(args: Sequence[Any], values: dict[str, Any]) -> Iterator[None]:
+        before = {name: internal[name]._tensor for name in values}
+        for name, value in values.items():
+            internal[name]._tensor = value._tensor
+        try:
+            with dialect.compiling(args, is_compiled):
+                yield
+        finally:
+            for name, tensor in before.items():
+                internal[name]._tensor = tensor
+
+    def invoke(*args: Any, **values: Any) -> Any:
+        with as_in_this_call(args, values):
+            return call_with_bprop(cell, args, {})
+
+    def trace(*args: Any, **values: Any) -> Any:
+        with as_in_this_call(args, values):
+            return cell.construct(*args)
+
+    return CustomOp(type(cell).__name__, cell, cell.construct, cell.bprop, invoke, trace)
+
+
+@contextmanager
+def _parameters_used(cell: Any) -> Iterator[list[Parameter]]:
+    """The cell's own parameters, and the weights being differentiated, that the code inside reads."""
+    candidates = (
+        [*cell.get_parameters(), *(each for tape in Tape.active for each in tape.weights)] if Tape.active else []
+    )
+    unused = {id(each._tensor): each for each in candidates}
+    used: list[Parameter] = []
+    outer = state.on_call
+
+    def watch(call: Call, inputs: list[Tensor], result: Any) -> None:
+        used.extend(unused.pop(id(tensor)) for tensor in inputs if id(tensor) in unused)
+        if outer is not None:
+            outer(call, inputs, result)
+
+    with state.changed(on_call=watch if unused else outer):
+        yield used
+
+
+def _check_own_parameters(call: BpropCall, cell: Any, used: list[Parameter]) -> None:
+    if not used or not state.grad_enabled:
+        return
+    line = program.definition_line(cell.bprop)
+    wanted = [each for each in used if each._tensor.requires_grad]
+    kind = dialect.refusal("bprop_own_parameter_gradient" if wanted else "bprop_reads_own_parameter")
+    if kind is not None and (wanted or call.node is not None):
+        error = kind("The user defined 'bprop' function does not support using Parameter.")
+        raise call.failure(error, "own-parameter", parameter=(wanted or used)[0].name, line=line)
+    for parameter in wanted:
+        call.fault("own-parameter", parameter=parameter.name, line=line)
+
+
+@functools.cache
+def _misnamed_bprop(cell_type: type) -> str | None:
+    """A method that is named like a bprop and that the program never calls itself."""
+    methods = [name for name in dir(cell_type) if program.code_of(getattr(cell_type, name, None)) is not None]
+    alike = [name for name in methods if name.strip("_").lower() in _OTHER_FRAMEWORKS_NAMES]
+    alike += [name for name in methods if difflib.get_close_matches(name.lower(), ["bprop"], cutoff=0.75)]
+    if not alike:
+        return None
+    mentioned = {node.attr for node in ast.walk(program.tree()) if isinstance(node, ast.Attribute)}
+    return next((name for name in alike if name not in mentioned), None)
+
+
+def check_for_misnamed_bprop(cell: Any, args: Sequence[Any]) -> None:
+    cell_type: Any = type(cell)
+    if cell_type.__module__ != program.module.__name__ or not any(
+        each._tensor.requires_grad for each in handles_in(args)
+    ):
+        return
+    found = _misnamed_bprop(cell_type)
+    if found is not None:
+        line = program.definition_line(getattr(cell_type, found))
+        silent_fault("misnamed-backward", op=cell_type.__name__, found=found, wanted="bprop", line=line)

@@ -1,0 +1,186 @@
+"""The operator classes, `P.Add` and the like. Each instance calls the function that does the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opdoctor.sandbox.dialects.mindspore import elementwise, hooks, layers, losses, neural, products, shapes
+from opdoctor.sandbox.dialects.mindspore.core import dialect
+from opdoctor.sandbox.dialects.mindspore.creation import plain
+from opdoctor.sandbox.dialects.mindspore.primitive import Primitive
+from opdoctor.sandbox.dialects.mindspore.settings import REQUIRED, define, function_named
+from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.dtypes import INT32
+from opdoctor.sandbox.engine.tensor import Tensor
+
+
+def _define(names: str, function: str | Callable[..., Any], defaults: dict[str, Any], module: str = "ops") -> None:
+    """`function`, or the function of `ops` with that name, gets the inputs and then the settings."""
+
+    def call(self: Any, *inputs: Any) -> Any:
+        run = function_named(function) if isinstance(function, str) else function
+        return run(*inputs, *[getattr(self, name) for name in defaults])
+
+    def set_up(self: Any) -> None:
+        Primitive.__init__(self, type(self).__name__)
+
+    for name in names.split():
+        define(f"mindspore.{module}.{name}", Primitive, defaults, set_up, __call__=call)
+
+
+def _on_engine(names: str, op: str, function: Callable[..., Any], **defaults: Any) -> None:
+    _define(names, dialect.call_as(op, function), defaults)
+
+
+_SAME_NAME = """Abs Acosh Add Asin Asinh Assign Atan Atan2 Atanh Cast Ceil Cos Cosh Depend Diag Div Equal Erf Erfc Erfinv
+Exp Expm1 Eye Fill Floor Gather Greater Identity Inv IsFinite IsInf IsNan Lerp Less LinSpace Log Log1p Maximum Minimum
+Mish Mul Neg Ones PReLU Pow Rank ReLU ReLU6 Reciprocal Reshape Round Rsqrt SeLU Select Shape Sigmoid Sign Sin Sinh Size
+Slice Softplus Softsign Sqrt Square Sub Tan Tanh Tile Transpose Trunc Xlogy Zeros ACos AddN DType"""
+_WORDS_JOINED = """assign_add assign_sub bessel_i0 bessel_i0e bessel_i1 bessel_i1e bias_add bitwise_and bitwise_or
+bitwise_xor expand_dims floor_div floor_mod gather_d gather_nd greater_equal less_equal logical_and logical_not
+logical_or masked_fill masked_select not_equal ones_like scalar_to_tensor scatter_nd stop_gradient strided_slice
+tensor_add tensor_scatter_add tensor_scatter_update tuple_to_array unsorted_segment_sum zeros_like"""
+_RENAMED = dict(
+    RealDiv="div", Mod="fmod", GatherV2="gather", HSwish="hardswish", HSigmoid="hardsigmoid", FastGeLU="fast_gelu",
+    Flatten="flatten", Rint="round", ReLUV3="relu", TensorShape="shape", MatrixInverse="inverse",
+)  # fmt: skip
+for _name in _SAME_NAME.split():
+    _define(_name, _name.lower(), {})
+for _name in _WORDS_JOINED.split():
+    _define("".join(word.capitalize() for word in _name.split("_")), _name, {})
+for _name, _function in _RENAMED.items():
+    _define(_name, _function, {})
+
+for _name in ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any"):
+    _function = _name.lower() if _name in ("All", "Any") else f"reduce_{_name.lower()}"
+    _define(
+        f"Reduce{_name}",
+        (lambda named: lambda x, *rest: function_named(named)(x, *((), *rest)[-2:]))(_function),
+        dict(keep_dims=False),
+    )
+
+_define("Softmax", "softmax", dict(axis=-1))
+_define("LogSoftmax", "log_softmax", dict(axis=-1))
+_define("Elu", "elu", dict(alpha=1.0))
+_define("Concat", "concat", dict(axis=0))
+_define("Stack Pack", "stack", dict(axis=0))
+_define("Unstack", "unstack", dict(axis=0))
+_define("Squeeze", "squeeze", dict(axis=()))
+_define("BroadcastTo", "broadcast_to", dict(shape=REQUIRED))
+_define("ReverseV2", "flip", dict(axis=REQUIRED))
+_define("Sort", "sort", dict(axis=-1, descending=False))
+_define("TopK", "top_k", dict(sorted=True))
+_define("OneHot", "one_hot", dict(axis=-1))
+_define("Tril", "tril", dict(diagonal=0))
+_define("Triu", "triu", dict(diagonal=0))
+_define("SmoothL1Loss", "smooth_l1_loss", dict(beta=1.0, reduction="none"))
+_define("BinaryCrossEntropy", "binary_cross_entropy", dict(reduction="mean"))
+_define("MaxPool", layers.pooled("max"), dict(kernel_size=1, strides=1, pad_mode="valid"))
+_define("AvgPool", layers.pooled("avg"), dict(kernel_size=1, strides=1, pad_mode="valid"))
+_define("StandardNormal", lambda shape, *seeds: function_named("standard_normal")(shape), dict(seed=0, seed2=0))
+_define("UniformReal", lambda shape, *seeds: function_named("rand")(shape), dict(seed=0, seed2=0))
+_define("Einsum", lambda operands, equation: function_named("einsum")(equation, *operands), dict(equation=REQUIRED))
+_define("InsertGradientOf", lambda x, f: hooks.with_gradient_hook(x, f), dict(f=REQUIRED))
+_define(
+    "HookBackward",
+    lambda x, hook_fn, cell_id: hooks.with_gradient_hook(x, lambda gradient: hook_fn((gradient,))),
+    dict(hook_fn=REQUIRED, cell_id=""),
+)
+_define(
+    "SparseSoftmaxCrossEntropyWithLogits", lambda x, labels: losses.softmax_cross_entropy(x, labels, True, "mean"), {}
+)
+
+
+@dialect.export("mindspore.ops.print_")
+def print_each(*values: Any) -> None:
+    for value in values:
+        print(value if isinstance(value, str) else repr(value))
+
+
+_define("Print", print_each, {})
+
+
+def _product(x: Tensor, y: Tensor, transpose_a: bool, transpose_b: bool) -> Any:
+    return products.matmul(ops.swap_axes(x) if transpose_a else x, ops.swap_axes(y) if transpose_b else y)
+
+
+def _matrix_product(x: Tensor, y: Tensor, transpose_a: bool, transpose_b: bool) -> Any:
+    if x.ndim != 2 or y.ndim != 2:
+        raise ValueError(f"For 'MatMul', both inputs must have 2 dimensions, but have {x.ndim} and {y.ndim}")
+    return _product(x, y, transpose_a, transpose_b)
+
+
+def _running_sum(x: Tensor, axis: Any, exclusive: bool, reverse: bool) -> Tensor:
+    ordered = ops.flip(x, (plain(axis),)) if reverse else x
+    sums = ops.cast(ops.cumsum(ordered, plain(axis)), x.dtype)
+    sums = sums - ordered if exclusive else sums
+    return ops.flip(sums, (plain(axis),)) if reverse else sums
+
+
+def _with_value(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    def indices_first(x: Tensor, axis: int, keep_dims: bool) -> tuple[Tensor, Tensor]:
+        values, positions = extreme(x, axis, keep_dims)
+        return ops.cast(positions, dialect.profile.behaviour("index_dtypes")["max"]), values
+
+    return indices_first
+
+
+def _conv(x: Tensor, weight: Tensor, *settings: Any) -> Any:
+    pad_mode, pad, stride, dilation, group = settings[3:]
+    return neural.conv(x, weight, None, stride, pad_mode, pad, dilation, group)
+
+
+def _unit_length(x: Tensor, axis: int, epsilon: float) -> Tensor:
+    return x / ops.sqrt(ops.clamp(ops.reduce_sum(x * x, axis, True), epsilon))
+
+
+def _divided_or_zero(x: Any, y: Any) -> Tensor:
+    is_zero = ops.equal(*elementwise.operands(y, 0))
+    return ops.where(is_zero, 0, ops.div(x, ops.where(is_zero, 1, y)))
+
+
+_on_engine("MatMul", "matmul", _matrix_product, transpose_a=False, transpose_b=False)
+_on_engine("BatchMatMul", "bmm", _product, transpose_a=False, transpose_b=False)
+_on_engine("CumSum", "cumsum", _running_sum, exclusive=False, reverse=False)
+_on_engine("Split", "split", shapes.split_evenly, axis=0, output_num=1)
+_on_engine("Pad", "pad", lambda x, paddings: ops.pad(x, paddings), paddings=REQUIRED)
+_on_engine("GeLU Gelu", "gelu", lambda x: ops.gelu(x, True))
+_on_engine("L2Normalize", "l2_normalize", _unit_length, axis=0, epsilon=1e-4)
+_on_engine("L2Loss", "l2_loss", lambda x: ops.reduce_sum(x * x) / 2)
+_on_engine("DivNoNan", "div", _divided_or_zero)
+_on_engine("SquaredDifference", "square", lambda x, y: ops.square(ops.sub(x, y)))
+_on_engine("ArgMaxWithValue", "max", _with_value(ops.max_with_indices), axis=0, keep_dims=False)
+_on_engine("ArgMinWithValue", "min", _with_value(ops.min_with_indices), axis=0, keep_dims=False)
+_on_engine("Argmax", "argmax", lambda x, axis: ops.cast(ops.argmax(x, axis), INT32), axis=-1)
+_on_engine("Argmin", "argmin", lambda x, axis: ops.cast(ops.argmin(x, axis), INT32), axis=-1)
+_on_engine(
+    "SigmoidCrossEntropyWithLogits",
+    "binary_cross_entropy_with_logits",
+    lambda x, y: ops.binary_cross_entropy_with_logits(x, y, None, "none"),
+)
+_on_engine(
+    "Conv2D",
+    "conv2d",
+    _conv,
+    out_channel=REQUIRED,
+    kernel_size=REQUIRED,
+    mode=1,
+    pad_mode="valid",
+    pad=0,
+    stride=1,
+    dilation=1,
+    group=1,
+)
+
+# Hand-written bprops often borrow these from the framework's own.
+_GRADIENT_KERNELS: dict[str, Callable[..., Tensor]] = {
+    "ReluGrad": lambda dout, out: ops.where(out > 0, dout, 0),
+    "SigmoidGrad": lambda out, dout: dout * out * (1 - out),
+    "TanhGrad": lambda out, dout: dout * (1 - out * out),
+    "SqrtGrad": lambda out, dout: dout / (2 * out),
+    "AbsGrad": lambda x, dout: dout * ops.sign(x),
+    "BiasAddGrad": lambda dout: ops.reduce_sum(dout, (0, *range(2, dout.ndim))),
+}
+for _name, _kernel in _GRADIENT_KERNELS.items():
+    _define(_name, dialect.call_as(_name, _kernel), {}, "ops.operations._grad_ops")

@@ -1,0 +1,64 @@
+"""Matrix products and linear algebra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect
+from opdoctor.sandbox.dialects.mindspore.elementwise import tensor_only
+from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.tensor import Tensor
+
+
+@bind("matmul", "ops method mint numpy")
+@bind("mm bmm")
+@bind("mv", "ops mint")
+def matmul(x: Tensor, y: Tensor) -> Tensor:
+    if tensor_only(x).dtype != tensor_only(y).dtype and not state.precise:
+        dialect.refuse("mixed_matmul", f"the operands of MatMul must have one type, but got {x.dtype} and {y.dtype}")
+    return ops.matmul(x, y)
+
+
+dialect.operator("__matmul__", "matmul", matmul)
+
+
+@bind("dot", "ops method numpy mint")
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    return ops.tensordot(x, y, [x.ndim - 1], [max(y.ndim - 2, 0)])
+
+
+@bind("tensor_dot", "ops")
+@bind("tensordot", "numpy")
+def tensor_dot(x: Tensor, y: Tensor, along: Any = 2) -> Tensor:
+    if isinstance(along, int):
+        along = (range(x.ndim - along, x.ndim), range(along))
+    first, second = ([each] if isinstance(each, int) else list(each) for each in along)
+    return ops.tensordot(x, y, first, second)
+
+
+@bind("einsum", "ops mint")
+def einsum(equation: str, *operands: Any) -> Tensor:
+    return ops.einsum(equation, operands[0] if isinstance(operands[0], (tuple, list)) else operands)
+
+
+@bind("addmm baddbmm")
+def addmm(x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
+    return x * beta + matmul(mat1, mat2) * alpha
+
+
+@bind("dense", "ops")
+@bind("linear", "mint_nn")
+def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    product = matmul(x, ops.swap_axes(weight) if weight.ndim > 1 else weight)
+    return product if bias is None else product + bias
+
+
+bind("outer", "ops method mint numpy")(lambda x, y: ops.outer(x, y))
+bind("ger", "ops method")(lambda x, y: ops.outer(x, y))
+bind("inner", "ops method numpy")(lambda x, y: ops.inner(x, y))
+bind("kron", "ops numpy")(lambda x, y: ops.kron(x, y))
+bind("cdist", "ops mint")(lambda x, y, p=2.0: ops.cdist(x, y, p))
+bind("cross")(lambda x, y, along=None: ops.cross(x, y, x.shape.index(3) if along is None else along))
+bind("cosine_similarity", "ops")(lambda x, y, along=1, eps=1e-8: ops.cosine_similarity(x, y, along, eps))
+bind("bias_add", "ops")(lambda x, bias: x + ops.reshape(bias, (-1,) + (1,) * (x.ndim - 2)))
