@@ -32,6 +32,9 @@ $(READY): pyproject.toml requirements.txt
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
 	touch $@
 
+docs: $(READY)
+	$(BIN)/python scripts/generate_docs.py
+
 # Needs uv. The file records versions only, for every supported Python and platform.
 pin:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
 
 from opdoctor.sandbox.profiles.store import Profile
 from opdoctor.worker.contract import Environment, Frame, Gradient, Graph, ProgramError, RanOn
@@ -111,8 +112,10 @@ class Facts:
             self._validated[model] = []
             for raw in self._raw.get(model.kind, [])[:MAX_FACTS_OF_A_KIND]:
                 try:
+                    # What cannot be written as JSON again, such as half a surrogate pair, must not reach a report.
+                    to_json(raw)
                     self._validated[model].append(model.model_validate(raw))
-                except ValidationError:
+                except (ValidationError, PydanticSerializationError):
                     self.unreadable.add(model.kind)
         return self._validated[model]
 
