@@ -1,8 +1,16 @@
 """`import torch` inside the sandbox. Importing a module of this package registers its names with the dialect."""
 
 # ruff: noqa: F401
-from opdoctor.sandbox.dialects.torch import amp, data, environment
-from opdoctor.sandbox.dialects.torch.autograd import function, passes
+from opdoctor.sandbox.dialects.torch import amp, data, environment, testing
+from opdoctor.sandbox.dialects.torch.autograd import (
+    checkpoint,
+    function,
+    functional,
+    gradcheck,
+    library,
+    passes,
+    transforms,
+)
 from opdoctor.sandbox.dialects.torch.base import dialect
 from opdoctor.sandbox.dialects.torch.functions import (
     arranging,

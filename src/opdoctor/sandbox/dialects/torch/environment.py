@@ -89,7 +89,7 @@ for _dtype in DTYPES.values():
         offer(f"torch.{_dtype.legacy_name.lower()}", _dtype)
 
 
-@export("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline", "torch.ops.load_library")
+@export("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 def load_extension(*args: Any, **kwargs: Any) -> None:
     not_emulated("torch.utils.cpp_extension", compiled=True)
 

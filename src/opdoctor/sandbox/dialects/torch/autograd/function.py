@@ -23,6 +23,9 @@ from opdoctor.sandbox.trouble import not_emulated, with_fault
 
 _BACKWARD_IN_OTHER_FRAMEWORKS = ("bprop", "grad", "gradient")
 
+# The transforms of `torch.func` that the program is inside.
+active_transforms: list[str] = []
+
 
 @export("torch.autograd.Function", "torch.autograd.function.Function")
 class Function:
@@ -130,6 +133,13 @@ def _apply(cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]) -
     if cls._op is None or cls._op.forward != cls.forward:
         cls._op = _described(cls)
     separate = _separates_context(cls)
+    if active_transforms and not separate:
+        raise RuntimeError(
+            "In order to use an autograd.Function with functorch transforms (vmap, grad, jvp, jacrev, ...), it must "
+            "override the setup_context staticmethod."
+        )
+    if "vmap" in active_transforms and not cls.generate_vmap_rule:
+        not_emulated("torch.autograd.Function.vmap")
     arguments = _in_declared_order(cls, args, kwargs) if kwargs or separate else args
     application = Application(cls._op, cls._backward_cls, arguments)
     return _run(application, forward_then_setup if separate else cls.forward, _backward_of(cls))

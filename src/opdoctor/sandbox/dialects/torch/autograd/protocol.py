@@ -144,7 +144,8 @@ class Application:
             results = results[: self.count]
         if len(results) != self.count:
             error = RuntimeError(
-                f"function {self.name} returned an incorrect number of gradients (expected {self.count}, got {len(results)})"
+                f"function {self.name} returned an incorrect number of gradients "
+                f"(expected {self.count}, got {len(results)})"
             )
             if isinstance(returned, list):
                 raise call.failure(error, "gradient-container", got="list", wanted="tuple")

@@ -135,7 +135,9 @@ def det(A: Tensor) -> Tensor:
 @api("torch.linalg.slogdet")
 @function("slogdet")
 def slogdet(A: Tensor) -> Any:
-    return _Slogdet(*ops.slogdet(A))
+    sign, logarithm = ops.slogdet(A)
+    # PyTorch keeps the sign in the graph, with a gradient of zero.
+    return _Slogdet(ops.where(ops.as_tensor(True), sign, logarithm), logarithm)
 
 
 @function("logdet")

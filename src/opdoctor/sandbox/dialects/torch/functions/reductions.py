@@ -176,9 +176,9 @@ def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float = 1.0,
 
 
 @api("torch.gradient")
-def gradient(input: Tensor, *, spacing: Any = 1.0, dim: Any = None, edge_order: int = 1) -> tuple[Tensor, ...]:
+def gradient(input: Tensor, *, spacing: Any = None, dim: Any = None, edge_order: int = 1) -> tuple[Tensor, ...]:
     axes = reduced_axes(dim) or range(input.ndim)
-    spacings = spacing if isinstance(spacing, (list, tuple)) else [spacing] * len(axes)
+    spacings = spacing if isinstance(spacing, (list, tuple)) else [1.0 if spacing is None else spacing] * len(axes)
     return tuple(_slopes(ops.floated(input), axis, step, edge_order) for axis, step in zip(axes, spacings))
 
 

@@ -63,6 +63,9 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Tensor:
+    if input.is_float and not weight.is_float:
+        # The older order of the two is still understood.
+        input, weight = weight, input
     indices = ops.flatten(input)
     rows = embedding(indices, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)
     if per_sample_weights is not None:

@@ -17,9 +17,10 @@ from opdoctor.sandbox.engine.state import state
 
 Hook = Callable[..., Any]
 _IncompatibleKeys = collections.namedtuple("_IncompatibleKeys", "missing_keys unexpected_keys")
+_LAYER_MODULES = "module activation batchnorm container conv dropout linear loss normalization pooling"
 
 dialect.namespace.alias("torch.nn.modules", "torch.nn")
-for _module in ["module", "activation", "batchnorm", "container", "conv", "dropout", "linear", "loss", "normalization", "pooling"]:
+for _module in _LAYER_MODULES.split():
     dialect.namespace.alias(f"torch.nn.modules.{_module}", "torch.nn")
 
 
@@ -53,9 +54,7 @@ class Module(ModuleTree):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self).get("_parameters", ()):
             if value is not None and not isinstance(value, Parameter):
-                raise TypeError(
-                    f"cannot assign '{type(value).__name__}' as parameter '{name}' (torch.nn.Parameter or None expected)"
-                )
+                raise TypeError(f"cannot assign '{type(value).__name__}' as parameter '{name}' (Parameter expected)")
             self._register(self._parameters, name, value)
         else:
             super().__setattr__(name, value)
