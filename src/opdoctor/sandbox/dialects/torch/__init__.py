@@ -5,8 +5,8 @@ from opdoctor.sandbox.dialects.torch import amp, data, environment, testing
 from opdoctor.sandbox.dialects.torch.autograd import (
     checkpoint,
     function,
-    functional,
     gradcheck,
+    jacobians,
     library,
     passes,
     transforms,
@@ -15,6 +15,7 @@ from opdoctor.sandbox.dialects.torch.base import dialect
 from opdoctor.sandbox.dialects.torch.functions import (
     arranging,
     elementwise,
+    elimination,
     factories,
     indexing,
     linalg,

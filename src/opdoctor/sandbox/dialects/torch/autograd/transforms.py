@@ -8,7 +8,7 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.common.handle import handles_in
 from opdoctor.sandbox.dialects.torch.autograd import function
-from opdoctor.sandbox.dialects.torch.autograd.functional import jacobians, pulled_back, tracked_copy
+from opdoctor.sandbox.dialects.torch.autograd.jacobians import jacobians, pulled_back, tracked_copy
 from opdoctor.sandbox.dialects.torch.base import export, torch
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
 from opdoctor.sandbox.engine.nodes import Leaf

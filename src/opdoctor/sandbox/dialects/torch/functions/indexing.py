@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opdoctor.sandbox.dialects.torch.arguments import integer, integers, number, require_indices, require_same_dtype
+from opdoctor.sandbox.dialects.torch.arguments import integer, number, require_indices, require_same_dtype
 from opdoctor.sandbox.dialects.torch.base import api, dialect, function, method
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES
 from opdoctor.sandbox.engine import inplace, ops
@@ -281,8 +281,3 @@ def slice_scatter(
 @function("diagonal_scatter")
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     return _embedded(input, src, lambda x: ops.diagonal(x, offset, dim1, dim2))
-
-
-@function("as_strided_scatter")
-def as_strided_scatter(input: Tensor, src: Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Tensor:
-    return _embedded(input, src, lambda x: ops.as_strided(x, integers(size), integers(stride), storage_offset))

@@ -197,16 +197,16 @@ def older_qr(input: Tensor, some: bool = True) -> Any:
     return qr(input, "reduced" if some else "complete")
 
 
-def _from_lower_triangle(a: Tensor) -> Tensor:
-    """The symmetric matrix that `hermitian=True` reads, while the gradient goes to all of `a` as it stands."""
-    constant = a.detach()
-    return a + (ops.tril(constant) + ops.swap_axes(ops.tril(constant, -1)) - constant)
+def _as_given(name: str, a: Tensor, hermitian: bool) -> Tensor:
+    if hermitian and not ops.reduce_all(ops.isclose(a.detach(), ops.swap_axes(a.detach()))).item():
+        not_emulated(f"torch.linalg.{name}", argument="hermitian=True and a matrix that is not")
+    return a
 
 
 @api("torch.linalg.pinv")
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     relative = rtol if rcond is None else rcond
-    matrix = _from_lower_triangle(A) if hermitian else A
+    matrix = _as_given("pinv", A, hermitian)
     return ops.pinv(matrix, 0.0 if atol and relative is None else number(relative), number(atol or 0.0))
 
 
@@ -217,7 +217,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
 
 @api("torch.linalg.matrix_rank")
 def matrix_rank(A: Tensor, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
-    matrix = _from_lower_triangle(A) if hermitian else A
+    matrix = _as_given("matrix_rank", A, hermitian)
     return ops.matrix_rank(matrix, 0.0 if atol and rtol is None else rtol, atol or 0.0)
 
 
@@ -277,26 +277,3 @@ def tensorsolve(A: Tensor, B: Tensor, dims: Any = None) -> Tensor:
     last = [ops.axis_of(axis, A.ndim) for axis in integers(dims or ())]
     moved = ops.permute(A, [*(axis for axis in range(A.ndim) if axis not in last), *last])
     return ops.reshape(ops.solve(ops.reshape(moved, (B.size, B.size)), ops.flatten(B)), moved.shape[B.ndim :])
-
-
-def _reflections(reflectors: Tensor, tau: Tensor) -> Tensor:
-    """The square product of the Householder reflections stored below the diagonal."""
-    rows, columns = reflectors.shape[-2:]
-    vectors = ops.tril(reflectors, -1) + ops.eye(rows, columns, reflectors.dtype)
-    product = ops.expand(ops.eye(rows, rows, reflectors.dtype), (*reflectors.shape[:-1], rows))
-    for column in range(tau.shape[-1]):
-        vector = vectors[..., column : column + 1]
-        product = product - tau[..., column, None, None] * (product @ vector) @ ops.swap_axes(vector)
-    return product
-
-
-@api("torch.linalg.householder_product")
-@function("orgqr")
-def householder_product(A: Tensor, tau: Tensor) -> Tensor:
-    return ops.copy(_reflections(A, tau)[..., : A.shape[-1]])
-
-
-@function("ormqr")
-def ormqr(input: Tensor, tau: Tensor, other: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
-    product = ops.swap_axes(_reflections(input, tau)) if transpose else _reflections(input, tau)
-    return product @ other if left else other @ product

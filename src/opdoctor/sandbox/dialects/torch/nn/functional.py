@@ -123,6 +123,8 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    if not input.size:
+        return ops.copy(input)
     if training and input.shape[0] * math.prod(input.shape[2:]) == 1:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {list(input.shape)}")
     return ops.cast(
@@ -189,7 +191,7 @@ def native_batch_norm(
     momentum: float,
     eps: float,
 ) -> Any:
-    result = ops.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+    result = batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
     if not training:
         return result, ops.zeros((0,), input.dtype), ops.zeros((0,), input.dtype)
     return result, *_statistics(input, [0, *range(2, input.ndim)], False, eps)

@@ -242,12 +242,12 @@ def affine_grid(theta: Tensor, size: Any, align_corners: Any = None) -> Tensor:
 
 @api("torch.nn.functional.pixel_shuffle", "torch.pixel_shuffle")
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
-    return distinct(ops.pixel_shuffle(input, upscale_factor), input)
+    return ops.copy(input) if upscale_factor == 1 else distinct(ops.pixel_shuffle(input, upscale_factor), input)
 
 
 @api("torch.nn.functional.pixel_unshuffle", "torch.pixel_unshuffle")
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
-    return distinct(ops.pixel_unshuffle(input, downscale_factor), input)
+    return ops.copy(input) if downscale_factor == 1 else distinct(ops.pixel_unshuffle(input, downscale_factor), input)
 
 
 @api("torch.nn.functional.channel_shuffle", "torch.channel_shuffle")
