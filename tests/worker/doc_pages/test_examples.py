@@ -111,7 +111,7 @@ def test_a_transcript_in_an_issue_is_documentation_only_if_offered_as_such(runne
         ("[1, 2, ..., 9]", "[1, 2, 3, 4, 9]", True),
         ("[1, 2, ..., 8]", "[1, 2, 3, 4, 9]", False),
         ("Tensor(shape=[1], place=Place(gpu:0),\n [2.00000000])", "Tensor(shape=[1], place=Place(cpu), [2.])", True),
-        ("Tensor(stop_gradient=True, [2.])", "Tensor(stop_gradient=False, [2.])", False),
+        ("Tensor(shape=[1], [True])", "Tensor(shape=[1], [False])", False),
         ("tensor([1.], device='cuda:0', grad_fn=<MulBackward0>)", "tensor([1.])", True),
         ("tensor([-1.])", "tensor([1.])", False),
         ("<A at 0x7f00aa>", "<A at 0x55e1bb>", True),
@@ -140,3 +140,12 @@ def test_a_page_is_worth_checking_if_it_has_an_example_or_a_directive(name, text
 def test_an_issue_saved_as_markdown_is_no_doc_page():
     assert not is_documentation("issue.md", "### Describe the bug\n```python\n1\n```")
     assert not is_documentation("issue.md", "My gradient is wrong:\n```python\n1\n```")
+
+
+def test_a_page_may_show_a_missing_gradient_on_purpose(page):
+    text = ">>> x = torch.ones(1, requires_grad=True)\n>>> y = x * 2\n>>> y.sum().backward()\n>>> print(y.grad)\nNone\n"
+    assert page(text).verdict == "clean"
+
+
+def test_a_wholly_skipped_example_is_listed_as_skipped(page):
+    assert outcomes(page(">>> # doctest: +SKIP('slow')\n>>> 1 / 0\n")) == ["skipped"]

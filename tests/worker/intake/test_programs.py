@@ -123,3 +123,26 @@ def test_a_syntax_error_is_the_pastes_if_the_log_shows_that_the_code_ran():
     broken = fenced(PROGRAM.replace("(ctx, g):", "(ctx, g)"))
     assert read_text(f"It fails.\n{broken}").selection.programs
     assert read_text(f"It fails.\n{broken}{TRACEBACK}").selection.unreadable
+
+
+@pytest.mark.parametrize(
+    ("change", "before"),
+    [
+        ("x = torch.ones(2, requires_grad=True)\n", DRIVER.splitlines(keepends=True)[0]),
+        ("print(torch.autograd.grad(Scale.apply(x).sum(), x))\n", DRIVER.partition("\n")[2]),
+        ("    @staticmethod\n    def backward(ctx, g):\n        return g\n", OP[OP.rindex("    @static") :]),
+    ],
+)
+def test_a_proposed_change_makes_a_second_program(change, before):
+    reading = read_text(f"The gradient is wrong.\n{fenced(PROGRAM)}If I use this instead:\n{fenced(change)}")
+    assert sources(reading) == [normal(PROGRAM), normal(PROGRAM.replace(before, change))]
+
+
+def test_a_pasted_module_stands_in_for_its_import():
+    assert sources(thread(OP, "import my_ops\n" + DRIVER.replace("Scale", "my_ops.Scale"))) == [normal(PROGRAM)]
+
+
+@pytest.mark.parametrize("line", ["x[x > 0, ~m[0]] = 1", "(x + 1).sum().backward()", "x @ x", "del x", "a, *b = x"])
+def test_no_line_of_unfenced_code_is_lost(line):
+    code = f"import torch\nx = m = torch.ones(2)\n{line}\nx.backward()\n"
+    assert sources(read_text(f"The gradient is wrong\n{code}torch 2.1\nany ideas\n")) == [normal(code)]

@@ -69,6 +69,7 @@ WRAPPED = {
     "full-width fence": f"···\n{PROGRAM}···\n",
     "single backticks": f"`{PROGRAM.rstrip()}`\n",
     "pre": f"<pre><code class='py'>{html.escape(PROGRAM).rstrip()}</code></pre>\n",
+    "one line of html": "<p>" + html.escape(PROGRAM).replace("\n", "<br>").replace("  ", "&nbsp; ") + "</p>\n",
     "bbcode": f"[code]{PROGRAM}[/code]\n",
     "indented": prefixed("    ", PROGRAM),
     "quoted": prefixed("> ", PROGRAM),

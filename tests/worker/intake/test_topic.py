@@ -56,6 +56,10 @@ NOT_OURS = {
     "build": "cmake fails while building from source:\n"
     + fenced("torch/csrc/autograd/engine.cpp:12: error: expected ';'\nninja: build stopped\n", ""),
     "optimiser state": "Resuming fails.\n" + failure("optimizer.load_state_dict(state)", "KeyError: 'param_groups'"),
+    "resolved": "Thanks, the custom backward works now, with no more errors.",
+    "docs remark": "### The doc issue\nThe autograd page does not say when this was added, which is a problem.",
+    "saving": f"After saving and loading, the model predicts something else.\n{TRAINING}",
+    "before backward": "It never gets to backward.\n" + failure("data = read()", "ValueError: bad header"),
     "upgrade": "Upgrade fails with an error, please help",
 }
 

@@ -11,6 +11,7 @@ from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.indentation import at_margin
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.markdown import PYTHON, Block
+from opdoctor.worker.logs import shapes
 
 _CODE_DIRECTIVE = re.compile(
     r"\s*+\.\. (?:(?:code-block|code|sourcecode):: *+(?:python3?|pycon|py)|testcode::)\s*$", re.I
@@ -19,7 +20,7 @@ _OUTPUT_DIRECTIVE = re.compile(r"\s*+\.\. testoutput::")
 _OPTION = re.compile(r"\s*+:[\w-]++:")
 _SECTION = re.compile(r"\s*+(?:Examples?:|(?:def|class) \w|[rR]?(?:\"\"\"|'''))")
 _DOCSTRING_END = re.compile(r"(?:\"\"\"|''')\s*$")
-_ANNOUNCES_OUTPUT = re.compile(r"output|prints|result|输出|结果|打印", re.IGNORECASE)
+_ANNOUNCES_OUTPUT = re.compile(r"\bout(?:put)?\b|prints|shows|result|输出|结果|打印", re.IGNORECASE)
 _OUTPUT_LANGUAGES = ("", "text", "txt", "plain", "plaintext", "none", "output", "console")
 _DOCTEST_FLAG = re.compile(r"#\s*+x?doctest:\s*+(?P<sign>[+-])(?:SKIP|REQUIRES)")
 
@@ -32,6 +33,11 @@ class Step:
     shown: list[Line] = field(default_factory=list)
     # At a prompt, an expression's value is printed.
     echoes: bool = False
+    skipped: bool = False
+
+    @property
+    def live_lines(self) -> list[Line]:
+        return [line.unwrapped("") for line in self.lines] if self.skipped else self.lines
 
 
 @dataclass
@@ -44,11 +50,11 @@ class Example:
 
     @cached_property
     def code(self) -> Code:
-        return Code.of([line for step in self.steps for line in step.lines])
+        return Code.of([line for step in self.steps for line in step.live_lines])
 
 
 def examples_in(blocks: Sequence[Block], *, filename: str | None) -> list[Example]:
-    """Without a `filename`, the blocks are an issue's, where a plain Python fence is a program and no example."""
+    """Without a `filename`, the blocks are an issue's, where a Python fence that shows no output is a program."""
     if filename and filename.lower().endswith(".py"):
         return _in_module([line for block in blocks for line in block.lines])
     found: list[Example] = []
@@ -57,8 +63,9 @@ def examples_in(blocks: Sequence[Block], *, filename: str | None) -> list[Exampl
         if block.language is not None and margins.is_diff(lines, block.language):
             lines = [line.unwrapped(patched.text) for line, patched in zip(lines, margins.patched(lines), strict=True)]
         inside = list(_in_lines(lines, whole=block.language in PYTHON))
-        if not inside and filename and block.language in PYTHON:
-            inside = [_plain(lines, _output_after(blocks[index + 1 : index + 3]))]
+        shown = output_after(blocks, index)
+        if not inside and (filename or shown) and block.language in PYTHON:
+            inside = [_plain(lines, shown)]
         found += inside
     return [example for example in found if example.steps]
 
@@ -80,12 +87,14 @@ def _in_module(lines: Sequence[Line]) -> list[Example]:
     return examples
 
 
-def _output_after(following: Sequence[Block]) -> Sequence[Line]:
+def output_after(blocks: Sequence[Block], index: int) -> Sequence[Line]:
+    following = blocks[index + 1 : index + 3]
     if len(following) < 2 or following[1].language not in _OUTPUT_LANGUAGES:
         return ()
     between = [line.text for line in following[0].lines if not line.blank]
     announced = following[0].language is None and len(between) == 1 and _ANNOUNCES_OUTPUT.search(between[0])
-    return following[1].lines if announced else ()
+    is_an_error = any(shapes.starts_log(shapes.plain(line.text)) for line in following[1].lines)
+    return following[1].lines if announced and not is_an_error else ()
 
 
 def _plain(lines: Sequence[Line], shown: Sequence[Line] = ()) -> Example:
@@ -140,8 +149,8 @@ def _prompted(lines: Sequence[Line], *, whole: bool) -> Iterator[Example]:
             # Paddle writes `>>>` before every line of a statement, not only the first.
             continues = more or (code[:1] in " \t)]}" and code.strip()) or code.startswith(("else", "elif", "except"))
             if step is None or step.shown or not (continues or _awaits_more(step)):
-                step = Step(echoes=True)
-                example.steps += [] if skipping or flag else [step]
+                step = Step(echoes=True, skipped=skipping or flag is not None)
+                example.steps.append(step)
             step.lines.append(line.unwrapped(code))
         elif step is not None and text.strip():
             step.shown.append(line.unwrapped(text))

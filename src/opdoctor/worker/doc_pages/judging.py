@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from opdoctor.worker.contract import Check, Framework, Language, Severity, Verdict
+from opdoctor.worker.contract import Check, Framework, Language, ProgramError, Severity, Verdict
 from opdoctor.worker.doc_pages.examples import Step
 from opdoctor.worker.doc_pages.outputs import agrees
 from opdoctor.worker.doc_pages.scripts import MARK, Script, expects_error
@@ -22,6 +22,8 @@ _UNREPEATABLE = re.compile(
     r"rand|normal_?\(|uniform|[dD]ropout|bernoulli|poisson|multinomial|shuffle|sample\(|empty|initializer|\btime\b"
     r"|Linear\(|Dense\(|Conv\w{0,14}\(|Embedding\(|RNN|LSTM|GRU|Attention|create_parameter|__version__|\bid\("
 )
+# A page that shows a gradient to be None or NaN is teaching just that.
+_SHOWN_ON_PURPOSE = {"graph-broken", "non-finite"}
 _NEEDS_THE_OUTSIDE = {"FileNotFoundError", "PermissionError", "URLError", "ConnectionError", "EOFError"}
 
 _DIFFERS = Message(
@@ -41,6 +43,7 @@ _NOT_RUN = Message("the example at line {line} was not run: {why}", "第 {line} 
 _NOT_JUDGED = Message(
     "the example at line {line} was not fully checked: {why}", "第 {line} 行的示例未能完整检查：{why}"
 )
+_SKIPPED = Message("a `doctest` directive skips it", "`doctest` 指令要求跳过它")
 _SKETCH = Message("it is a sketch, with parts left out", "它只是示意，有部分内容被省略")
 _UNDEFINED = Message("it uses `{name}`, which the page does not define", "它用到了页面中未定义的 `{name}`")
 _ENDED_IN = Message("the run ended in `{code}`", "运行以 `{code}` 结束")
@@ -58,6 +61,8 @@ def not_to_run(script: Script, framework: Framework | None, language: Language) 
 
 def _why_not_run(script: Script, framework: Framework | None) -> Message | None:
     """A page also has sketches, signatures and excerpts, which were never meant to run."""
+    if all(step.skipped for step in script.steps):
+        return _SKIPPED
     code = script.as_written(framework)
     is_doctest = any(step.echoes for step in script.steps)
     if not code.parses:
@@ -67,7 +72,8 @@ def _why_not_run(script: Script, framework: Framework | None) -> Message | None:
     if any(statement.elided for statement in own):
         return _SKETCH
     undefined = names.undefined_in(code.statements) & {name for statement in own for name in statement.needs_now}
-    if undefined and not (is_doctest and any(statement.is_import for statement in own)):
+    is_complete = is_doctest and any(each.is_import for each in own) and not any(each.skipped for each in script.steps)
+    if undefined and not is_complete:
         return _UNDEFINED(name=min(undefined))
     return None
 
@@ -86,16 +92,22 @@ def judged(
     mismatches, unchecked = _compared(script, outputs, exact_layout=found.ran_on.runtime == "real")
     if any(finding.code == "not-emulated" for finding in findings):
         mismatches = []
+    if found.error is None and not mismatches and any(step.shown for step in script.steps):
+        findings = [finding for finding in findings if finding.code not in _SHOWN_ON_PURPOSE]
     if found.error and not doubt:
-        failure = _FAILS(error=Failure(found.error.type, found.error.message.split("\n")).quote)
         findings = [finding for finding in findings if finding.code != "runtime-error"]
-        findings.append(Finding("doc-example", Severity.ERROR, failure, found.error.line or script.first_line))
+        findings.append(failure_of(found.error, found.error.line or script.first_line))
     findings += mismatches
     failed = any(finding.code == "doc-example" for finding in findings)
     why = None if failed else doubt or unchecked
     reason = _NOT_JUDGED(line=script.first_line, why=why)[language] if why else None
     check = Check(name="doc-example", outcome="failed" if failed else "skipped" if reason else "passed", reason=reason)
     return replace(found, findings=findings, stdout=found.stdout.replace(MARK, ""), checks=[*found.checks, check])
+
+
+def failure_of(error: ProgramError, line: int | None) -> Finding:
+    quote = Failure(error.type, error.message.split("\n")).quote
+    return Finding("doc-example", Severity.ERROR, _FAILS(error=quote), line)
 
 
 def _doubt(found: Examination, script: Script) -> Message | None:
@@ -123,7 +135,7 @@ def _compared(script: Script, outputs: list[str], *, exact_layout: bool) -> tupl
     for step, printed in zip(script.steps, outputs, strict=False):
         repeatable = repeatable and not _UNREPEATABLE.search(joined(step.lines))
         since_last += printed
-        if not step.shown:
+        if step.skipped or not step.shown:
             continue
         shown = _expected(step)
         if expects_error(step):

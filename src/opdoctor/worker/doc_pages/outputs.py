@@ -15,13 +15,14 @@ _INCIDENTAL = re.compile(
 _TOKEN = re.compile(r"(?P<number>[-+]?+(?:\d{1,40}+\.?+\d{0,40}+|\.\d{1,40}+)(?:e[-+]?\d{1,3})?+)|\w++|\S")
 # With the token that it may cut short.
 _WILDCARD = re.compile(r"[\w.+-]{0,40}?\.\.\.[\w.]{0,40}")
-_TENSOR = re.compile(r"\b(?:[Tt]ensor|array|Size|Parameter)\(")
+_FLAG = re.compile(r"(?:stop_gradient|requires_grad)=\w++")
+_OBJECT = re.compile(r"[a-z]\(|<[a-zA-Z]")
 _VALUES = frozenset({"True", "False", "None", "nan", "inf"})
 
 
 def agrees(shown: str, printed: str, *, exact_layout: bool) -> bool:
-    """Without `exact_layout`, a tensor is compared by its numbers alone: the engine imitates how one prints."""
-    values_only = not exact_layout and bool(_TENSOR.search(shown) or _TENSOR.search(printed))
+    """Without `exact_layout`, an object is compared by its values alone: the engine only imitates how one prints."""
+    values_only = not exact_layout and bool(_OBJECT.search(shown) or _OBJECT.search(printed))
     actual = _tokens(printed, values_only)
     if max(len(shown), len(printed)) > _LONGEST_COMPARED:
         return _starts_at(_tokens(shown, values_only)[:_COMPARED_OF_A_LONG_ONE], actual, 0)
@@ -33,7 +34,8 @@ def agrees(shown: str, printed: str, *, exact_layout: bool) -> bool:
 
 
 def _tokens(text: str, values_only: bool) -> list[re.Match[str]]:
-    tokens = _TOKEN.finditer(_INCIDENTAL.sub("", text[:_LONGEST_COMPARED].replace("...", " ")))
+    text = _INCIDENTAL.sub("", text[:_LONGEST_COMPARED].replace("...", " "))
+    tokens = _TOKEN.finditer(_FLAG.sub("", text) if values_only else text)
     return [token for token in tokens if token["number"] or token[0] in _VALUES or not (values_only or token[0] == ",")]
 
 

@@ -32,7 +32,7 @@ class Script:
         return next((line.number for step in self.steps for line in step.lines if not line.blank), None)
 
     def as_written(self, framework: Framework | None) -> Code:
-        lines = [*self.prelude, *(line for step in self.steps for line in step.lines)]
+        lines = [*self.prelude, *(line for step in self.steps for line in step.live_lines)]
         return _with_imports(lines, framework)
 
     def marked(self, framework: Framework | None) -> Code:
@@ -42,7 +42,7 @@ class Script:
 
 
 def expects_error(step: Step) -> bool:
-    return bool(step.shown and _RAISES.match(step.shown[0].text))
+    return bool(step.shown and not step.skipped and _RAISES.match(step.shown[0].text))
 
 
 def scripts_of(examples: Sequence[Example], programs: Sequence[Code], framework: Framework | None) -> list[Script]:
@@ -73,7 +73,7 @@ def _without_main(module: Code) -> list[Line]:
 
 
 def _runnable(step: Step) -> list[Line]:
-    lines = list(step.lines)
+    lines = list(step.live_lines)
     statements = Code.of(lines).statements
     if step.echoes and len(statements) == 1 and isinstance(statements[0].node, ast.Expr) and ";" not in joined(lines):
         lines = [Line(lines[0].number, "__import__('sys').displayhook(("), *lines, Line(lines[0].number, "))")]

@@ -1,6 +1,7 @@
 """Puts the stretches of code in a thread together into programs, by the names that one needs from another."""
 
 import ast
+import re
 import sys
 from collections.abc import Sequence
 
@@ -11,16 +12,17 @@ from opdoctor.worker.intake.repairs import Repair
 from opdoctor.worker.intake.subjects import defines_op, takes_gradient
 
 AVAILABLE_MODULES = sys.stdlib_module_names | {"numpy", "scipy", "paddle", "mindspore", "torch"}
+_MOST_LOCAL_MODULES = 8
 
 
 def assemble(pieces: Sequence[Code]) -> list[Code]:
     pieces = _with_methods_attached(_without_excerpts(pieces))
     defined = {name for piece in pieces for each in piece.statements if each.is_definition for name in each.binds}
     pieces = [_without_local_imports(piece, defined) for piece in pieces]
-    return [_with_borrowed_imports(joined_up([pieces[index] for index in group]), pieces) for group in _groups(pieces)]
+    return [_with_borrowed_imports(_joined_up([pieces[index] for index in group]), pieces) for group in _groups(pieces)]
 
 
-def joined_up(pieces: Sequence[Code]) -> Code:
+def _joined_up(pieces: Sequence[Code]) -> Code:
     if len(pieces) == 1:
         return pieces[0]
     lines = list(pieces[0].lines)
@@ -84,23 +86,21 @@ def _with_methods_attached(pieces: Sequence[Code]) -> list[Code]:
 
 def _are_further_methods(piece: Code, owner: ast.ClassDef) -> bool:
     present = {node.name for node in owner.body if isinstance(node, ast.FunctionDef)}
-    return all(
-        isinstance(node := statement.node, ast.FunctionDef)
-        and node.name not in present
-        and [argument.arg for argument in node.args.args[:1]] in (["self"], ["ctx"])
-        for statement in piece.statements
-    )
+    return all(names.is_method(each.node) and each.binds.isdisjoint(present) for each in piece.statements)
 
 
 def _without_local_imports(piece: Code, defined: set[str]) -> Code:
-    local = [
-        statement
-        for statement in piece.statements
-        if isinstance(statement.node, ast.ImportFrom)
-        and statement.modules.isdisjoint(AVAILABLE_MODULES)
-        and statement.binds <= defined
-    ]
-    return without(piece, local, Repair.LOCAL_IMPORT)
+    """For `from ops import Cube` and for `import ops`, where the thread has the class `Cube`."""
+    foreign = [each for each in piece.statements if each.is_import and each.modules.isdisjoint(AVAILABLE_MODULES)]
+    local = [each for each in foreign if isinstance(each.node, ast.ImportFrom) and each.binds <= defined]
+    lines = piece.lines
+    for statement in [each for each in foreign if isinstance(each.node, ast.Import)][:_MOST_LOCAL_MODULES]:
+        member = re.compile(rf"(?<![\w.]){min(statement.binds)}\.(\w+)")
+        used = set(member.findall(piece.source))
+        if len(statement.binds) == 1 and used and used <= defined:
+            local.append(statement)
+            lines = [line.repaired(member.sub(r"\1", line.text), Repair.LOCAL_IMPORT) for line in lines]
+    return without(Code(lines, piece.parsed), local, Repair.LOCAL_IMPORT) if local else piece
 
 
 def _groups(pieces: Sequence[Code]) -> list[list[int]]:

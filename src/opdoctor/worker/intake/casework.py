@@ -81,7 +81,10 @@ class _Job:
             found = self._examine(program.code, program.framework, fix=self._request.fix)
             if found.fix and self._request.code and program.code.source != "\n".join(self._reading.lines):
                 found.fix = _against(self._reading.lines, found.fix)
-            self._runs.append(self._excused(found, program) if self._reading.is_report else found)
+            found = self._excused(found, program) if self._reading.is_report else found
+            if self._reading.is_doc_issue and found.error and verdict_of(found.findings) is Verdict.FAULTY:
+                found.findings.append(judging.failure_of(found.error, found.error.line))
+            self._runs.append(found)
             ran.append(program)
         return ran
 

@@ -8,6 +8,7 @@ from opdoctor.worker.intake.choices import device_chosen_by
 from opdoctor.worker.intake.statements import clauses
 
 _FORM, _PROVEN, _SENTENCE, _MACHINE, _BUILD, _HINT = 12, 10, 7, 6, 5, 2
+_LONGEST_NOTE = 40
 
 
 def _words(words: str) -> re.Pattern[str]:
@@ -54,9 +55,10 @@ _MODES: dict[Mode, re.Pattern[str]] = {
 
 
 def device_in(statements: Sequence[str], printed: Sequence[str], code: str) -> Device | None:
-    """`printed` lines count for what they prove, never for the words in them."""
+    """`printed` lines count for what they prove; the words in them are a last resort."""
     candidates = [candidate for statement in statements for candidate in _stated(statement)]
     candidates += [candidate for statement in (*statements, *printed) for candidate in _shown(statement)]
+    candidates += [(_HINT, device) for text in printed if len(text) < _LONGEST_NOTE for _, device in _stated(text)]
     if chosen := device_chosen_by(code):
         candidates.append((_PROVEN, chosen))
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None

@@ -52,7 +52,7 @@ def completed(
     framework = stated.framework or framework
     was_printed = "__version__" in code or any("__version__" in line.text for line in (*prose, *log, *remarks))
     said, printed = statements_in(prose), statements_in(_pip_show_joined(log))
-    dumped = [text for text in printed if not shapes.starts_log(text)]
+    dumped = [head for text in printed if not shapes.starts_log(head := text.partition("Traceback")[0])]
     notes = [text.replace("#", "").replace(")", "") for text in statements_in(remarks)]
     version = version_in([*said, *dumped, *notes], framework, was_printed=was_printed) if framework else None
     device, mode = devices.device_in(said, [*printed, *notes], code), devices.mode_in(said)

@@ -19,8 +19,7 @@ _OPENING = re.compile(
 )
 _COMPOUND = re.compile(r"(?:if|elif|else|while|for|with|try|except|finally)\b.*:|(?:return|raise|assert|del|global) ")
 _DECORATOR = re.compile(r"@(?:\w++[.(]|\w*(?:method|kernel|hybrid|jit|function|differentiable|property|static|wd)$)")
-_ACTION = re.compile(r"[\w.*\\\[\](), :\"-]*?(?:[\w\])] *+(?:[-+*/@%|&]|\*\*|//)?=(?!=)|[\w\])]\()", re.ASCII)
-_EXPRESSION = re.compile(r"[A-Za-z_]\w*+(?:\.[A-Za-z_]\w*+)++(?:\[.*\])?$")
+_ACTION = re.compile(r"[\w.*\\\[\](), :\"+/@<>~-]*?(?:[\w\])] *+(?:[-+*/@%|&]|\*\*|//)?=(?!=)|[\w\])]\()", re.ASCII)
 _LABELLED = re.compile(r"[\w .()-]++:[^=]*+$|[-*+] |\d+[.)] |!?\[[^\]]*+\]\(|<\w|\w+://")
 _OUTPUT = re.compile(r"grad_fn=<|\bTensor\(shape=|(?<![\w.])(?:tensor|array)\(\s*+[-\[\d]|^[\[(]++\s*+-?\d[^a-df-z]*+$")
 _SHELL = re.compile(
@@ -31,6 +30,7 @@ _UNICODE_ACTION = re.compile(r"[\w.]++ *+[=(]")
 _SHORT_SENTENCE = re.compile(r"^[A-Z][a-z]*+(?:[ :,!]|\.?$)|\d\.\d++\.\d|^[-=*_]{3,}+$")
 _REMARK = re.compile(r"(?<=[\w)\]:]) ++(?:(?:<[-=]++|←) ?[^\W\d]|(?:// ?)?[\u4e00-\u9fff])[^\"']*+$")
 _BRACKETED = re.compile(r"(?<=\S)[(\[].*[)\]]|(?<== )[(\[].*[)\]]")
+_SUBSCRIPT = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]")
 _TOKEN = re.compile(r"\w++|[^\w\s]")
 _NOT_WORDS = frozenset({*keyword.kwlist, "match", "case", "print"})
 
@@ -60,11 +60,12 @@ def looks_like_code(text: str) -> bool:
         return True
     if not code or HAN.search(code) or code.endswith(";") or _longest_phrase(code) > 1 or _OUTPUT.search(code):
         return False
-    return bool(_COMPOUND.match(code) or (_ACTION.match(code) and not _LABELLED.match(code) and "`" not in code))
+    return bool(_COMPOUND.match(code)) or (_acts(code) and "`" not in code)
 
 
-def is_bare_expression(text: str) -> bool:
-    return bool(_EXPRESSION.match(_code(text)))
+def _acts(code: str) -> bool:
+    """It assigns or calls."""
+    return bool(_ACTION.match(_SUBSCRIPT.sub("[]", code))) and not _LABELLED.match(code)
 
 
 def is_comment(text: str) -> bool:
@@ -82,7 +83,7 @@ def is_surely_not_code(text: str) -> bool:
         return True
     if HAN.search(code):
         return not _UNICODE_ACTION.match(code) or isinstance(parse(code), SyntaxError)
-    if _ACTION.match(code) and not _LABELLED.match(code):
+    if _acts(code):
         return bool(_OUTPUT.match(code))
     return bool(_OUTPUT.search(code) or _LABELLED.match(code) or _SHORT_SENTENCE.search(code))
 

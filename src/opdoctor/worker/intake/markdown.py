@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 PYTHON = frozenset({"python", "python3", "python2", "py", "py3", "pycon", "ipython", "ipython3"})
 
-_WRAPPER = r"</?(?:pre|code|p|div|span|details)\b[^<>]{0,200}>|<br ?/?>|\[/?code(?:=\w+)?\]|\{code(?::\w+)?\}"
-_LEADING_WRAPPER = re.compile(rf"\s*+(?:{_WRAPPER})++")
-_TRAILING_WRAPPER = re.compile(rf"(?:{_WRAPPER}){{1,3}}\s*$")
+_BREAKING_TAG = re.compile(
+    r"</?(?:pre|p|div|li|details|summary|blockquote|br)(?: [^<>]{0,200}+|/)?>"
+    r"|^\[code(?:=\w++)?\]|\[/code\]|^\{code(?::\w++)?\}"
+)
+_INLINE_TAG = re.compile(r"</?(?:code|span|b|strong|em)(?: [^<>]{0,200}+)?>")
+_MOST_BREAKS = 2000
 _STRAY_FENCE = re.compile(r"\s*+(?:[-*] |\d+\. )?(?:`{3,}+|｀{3}|·{3}|~{3,}+)\s*+\w*+\s*$")
 _TICKS = re.compile(r"`++")
 _LANGUAGE = re.compile(r"[{.\s]*+([\w+]*+)")
-_LONGEST_WRAPPED = 1000
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def blocks(lines: Sequence[Line]) -> list[Block]:
     return [block for block in (*found, Block(lines[position:])) if block.lines]
 
 
-def without_comments(lines: Sequence[Line]) -> list[Line]:
+def _without_comments(lines: Sequence[Line]) -> list[Line]:
     """Issue templates keep their instructions in HTML comments."""
     last_end = max((index for index, line in enumerate(lines) if "-->" in line.text), default=-1)
     visible, inside = [], False
@@ -79,17 +81,21 @@ def without_comments(lines: Sequence[Line]) -> list[Line]:
     return visible
 
 
-def without_markup(line: Line) -> Line:
-    """Without the tags and stray backticks that were meant to make it a code block."""
-    text = line.text
-    if len(text) > _LONGEST_WRAPPED:
-        return line
-    if _STRAY_FENCE.match(text):
+def without_html(lines: Sequence[Line]) -> list[Line]:
+    """A forum's markup may hold many lines of code in one line of text; they share its number."""
+    plain: list[Line] = []
+    breaks_left = _MOST_BREAKS
+    for line in _without_comments(lines):
+        pieces = _BREAKING_TAG.split(_INLINE_TAG.sub("", line.text), maxsplit=max(breaks_left, 1))
+        breaks_left -= len(pieces) - 1
+        plain += [line.repaired(piece, Repair.MARKUP) for piece in list(filter(None, pieces)) or [""]]
+    return plain
+
+
+def without_backticks(line: Line) -> Line:
+    """Without the stray ones that were meant to make it a code block."""
+    if _STRAY_FENCE.match(line.text):
         return line.unwrapped("")
-    if leading := _LEADING_WRAPPER.match(text):
-        text = text[leading.end() :]
-    if text.rstrip().endswith((">", "]", "}")):
-        text = _TRAILING_WRAPPER.sub("", text)
-    if "`" in text and len(_TICKS.findall(text)) == 1 and "#" not in text:
-        text = text.rstrip().strip("`")
-    return line.repaired(text, Repair.MARKUP)
+    if "`" in line.text and "#" not in line.text and len(_TICKS.findall(line.text)) == 1:
+        return line.repaired(line.text.rstrip().strip("`"), Repair.MARKUP)
+    return line

@@ -50,6 +50,10 @@ def statements(tree: ast.Module) -> list[Statement]:
     return [_read(node) for node in tree.body]
 
 
+def is_method(node: ast.stmt) -> bool:
+    return isinstance(node, ast.FunctionDef) and [each.arg for each in node.args.args[:1]] in (["self"], ["ctx"])
+
+
 def bound_by(program: Iterable[Statement]) -> set[str]:
     return {name for statement in program for name in statement.binds}
 

@@ -10,11 +10,15 @@ from opdoctor.worker.intake.assembly import AVAILABLE_MODULES, assemble, without
 from opdoctor.worker.intake.cleaning import cleaned
 from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.indentation import at_margin
-from opdoctor.worker.intake.line_kinds import opens_program
+from opdoctor.worker.intake.line_kinds import looks_like_code, opens_program
+from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.repairs import Repair
 from opdoctor.worker.intake.segments import Passage
+from opdoctor.worker.intake.variations import is_variation, varied
 
 MOST_PASSAGES = 120
+MOST_VARIATIONS = 4
+_MOST_TRAILING_LINES = 6
 
 _CUT_SHORT = re.compile(r"never closed|unexpected EOF|too (?:large|deeply)")
 _ELISION = re.compile(r"^[ \t]*+(?:\.{4}|\.\.\. ?\w|。。|…)", re.MULTILINE)
@@ -47,15 +51,19 @@ def select(passages: Sequence[Passage], framework: Framework | None, *, logged_e
     """`logged_error` is what the user saw. If it is the very thing that we would repair, it is their bug."""
     read = _within_budget(passages)
     selection = Selection(left_unread=len(passages) - len(read))
-    pieces, broken = [], []
+    pieces: list[Code] = []
+    changes, broken = [], []
     for passage in read:
-        code = cleaned(at_margin(passage.lines, repair=None))
+        code = _without_trailing_words(at_margin(passage.lines, repair=None))
         if code.statements:
-            pieces.append(code)
+            (changes if is_variation(passage.introduction, code, pieces) else pieces).append(code)
         elif not code.parses and any(opens_program(line.text) for line in code.lines):
             broken.append((code, passage.declared))
     undefined_for_them = re.findall(r"^NameError: name '(\w+)'", logged_error)
-    candidates = [_completed(code, framework, undefined_for_them) for code in assemble(pieces)]
+    originals = assemble(pieces)
+    candidates = [_completed(code, framework, undefined_for_them) for code in originals]
+    variants = filter(None, (varied(originals, change) for change in changes[:MOST_VARIATIONS]))
+    candidates += [each for code in variants if (each := _completed(code, framework, undefined_for_them)).is_whole]
     selection.programs = [program for program in candidates if _is_runnable(program.code)]
     if not selection.programs:
         selection.programs = [program for program in candidates if _is_plain_script(program)]
@@ -67,6 +75,22 @@ def select(passages: Sequence[Passage], framework: Framework | None, *, logged_e
         elif not selection.programs or subjects.defines_op(code):
             selection.unreadable.append(code)
     return selection
+
+
+def _without_trailing_words(lines: list[Line]) -> Code:
+    """A few words right under the code can pass for a mistyped line of it."""
+    code = cleaned(lines)
+    end = len(lines)
+    while end > max(1, len(lines) - _MOST_TRAILING_LINES) and _are_words(lines[end - 1]):
+        end -= 1
+    if code.parses or end == len(lines):
+        return code
+    shorter = cleaned([*lines[:end], *(line.removed(Repair.PROSE) for line in lines[end:])])
+    return shorter if shorter.parses else code
+
+
+def _are_words(line: Line) -> bool:
+    return line.blank or not (line.indent or looks_like_code(line.text) or line.text.startswith((")", "]", "}")))
 
 
 def _within_budget(passages: Sequence[Passage]) -> list[Passage]:
@@ -90,9 +114,10 @@ def _completed(code: Code, preferred: Framework | None, undefined_for_them: Coll
     missing = names.undefined_in(code.statements) - set(undefined_for_them)
     unusable, lacks = _unusable_statements(code, missing)
     dropped = "\n".join(code.lines[index].text for statement in unusable for index in statement.span)
-    matters = subjects.mentions_gradient(dropped) or not subjects.defines_op(code)
+    rest = without(code, unusable, Repair.INCOMPLETE)
+    matters = subjects.mentions_gradient(dropped) or not _is_runnable(rest)
     is_whole = not unusable and not undefined_for_them
-    return Program(without(code, unusable, Repair.INCOMPLETE), framework, is_whole, sorted(lacks) if matters else ())
+    return Program(rest, framework, is_whole, sorted(lacks) if matters else ())
 
 
 def _without_unused_imports(code: Code) -> Code:

@@ -36,6 +36,8 @@ class Reading:
     is_doc_page: bool = False
     # It came with words, so its code may be an excerpt and its author can be asked for more.
     is_report: bool = False
+    # It was filed on the form for documentation, so its code is a page's example.
+    is_doc_issue: bool = False
     unread_lines: int = 0
     notebook_error: str | None = None
 
@@ -146,6 +148,7 @@ def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> 
     log = segments.log + extra_log
     reading.incident = None if reading.is_doc_page else incident_in(log, segments.prose)
     reading.is_report = bool(topic.written(segments.prose))
+    reading.is_doc_issue = topic.is_about_documentation(segments.prose)
     _read_segments(reading, request, segments, log)
     examples = [example.code for example in reading.examples]
     reading.relevant = (

@@ -23,6 +23,7 @@ class Repair(Enum):
     REMARKS = Message("turned remarks beside the code into comments", "把代码旁的批注改成了注释")
     PROSE = Message("left out lines that are not code", "略去了不是代码的行")
     JOINED = Message("joined separate blocks into one program", "把分开的代码块合成了一个程序")
+    VARIED = Message("also ran the program with the proposed change", "还运行了按所述方式修改后的程序")
     LOCAL_IMPORT = Message("used the pasted definition in place of its import", "用贴出的定义代替了对它的导入")
     UNUSED_IMPORT = Message("left out an unused import of another package", "略去了未用到的第三方导入")
     INCOMPLETE = Message("left out statements that need something not pasted", "略去了依赖未贴出内容的语句")

@@ -25,6 +25,8 @@ class Passage:
     lines: list[Line] = field(default_factory=list)
     # Its author marked it as code, with a fence or with prompts.
     declared: bool = False
+    # The last line of prose before it.
+    introduction: str = ""
 
 
 @dataclass
@@ -46,12 +48,11 @@ def segment(blocks: Sequence[Block]) -> Segments:
 
 
 def _undressed(block: Block) -> list[Line]:
-    lines = characters.without_entities(block.lines)
-    if block.language is None:
-        lines = markdown.without_comments(lines)
-    elif margins.is_diff(lines, block.language):
+    lines = list(block.lines) if block.language is not None else markdown.without_html(block.lines)
+    lines = characters.without_entities(lines)
+    if block.language is not None and margins.is_diff(lines, block.language):
         lines = margins.patched(lines)
-    return margins.without_line_numbers([markdown.without_markup(line) for line in lines])
+    return margins.without_line_numbers([markdown.without_backticks(line) for line in lines])
 
 
 class _Sorter:
@@ -145,13 +146,14 @@ class _Sorter:
         adjoins = deeper or not self._undecided
         if self._prompt is None and adjoins and line_kinds.remark_in(text):
             return True
-        if self._prompt is None and (deeper or (self._fenced and (self._closed or adjoins))):
+        if self._prompt is None and (adjoins or (self._fenced and self._closed)):
             return (deeper and self._fenced and text.isascii()) or not line_kinds.is_surely_not_code(text)
-        return text.lstrip().startswith(('"""', "'''")) or (line_kinds.is_bare_expression(text) and not self._undecided)
+        return text.lstrip().startswith(('"""', "'''"))
 
     def _open_passage(self, *, resume: bool = False) -> Passage:
         if self._passage is None or not resume:
-            self._passage = Passage(declared=self._fenced)
+            said = (line.text[: shapes.LONGEST_LINE] for line in self._segments.prose[:-4:-1] if not line.blank)
+            self._passage = Passage(declared=self._fenced, introduction=next(said, ""))
             self._segments.passages.append(self._passage)
         self._in_code, self._log_margin, self._continuation = True, None, Continuation()
         return self._passage

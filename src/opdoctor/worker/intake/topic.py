@@ -34,6 +34,11 @@ _TROUBLE = _any_of(
     r"报错|错误|出错|失败|崩|不对|不一致|对不上|有问题|异常",
     r"为 ?0|是 ?0|全 ?0|为零|为空|不了|不起来|不通|过不去|无法|没有梯度|不更新|消失|爆炸",
 )
+_NO_TROUBLE = _any_of(
+    r"\b(?:no|not|without)(?: \w+){0,2} (?:errors?|problems?|bugs?)|(?:没有?|不|不再)(?:报错|出错|问题)"
+)
+_DOCS_FORM = _any_of(r"the doc issue|document links?\b|文档(?:链接|反馈)")
+_CUSTOM = _any_of(r"custom|pylayer|autograd\.function|bprop|自定义")
 _FEATURE_FORM = _any_of(
     r"feature,? (?:request|description|motivation)|\[feat|/kind feature|\brfc\b|solution you'd like",
     r"需求描述|新需求|功能(?:请求|建议|需求)|特性(?:请求|需求|建议)|提案",
@@ -48,6 +53,7 @@ _ELSEWHERE = _any_of(
     r"\btypos?\b|misspel|spelling|(?:broken|dead) link|\b404\b|translat|licen[sc]e|\bhangs?\b|deadlock|data ?loader",
     r"(?:cannot|can't|fails? to|unable to) (?:install|build|compile|download|load|save)|(?:installation|build) fail",
     r"慢|性能|耗时|速度|利用率|泄[漏露]|显存.{0,4}(?:涨|占用)|导出|部署|错别字|笔误|拼写|链接.{0,6}(?:失效|打不开)|翻译|卡住|卡死",
+    r"\bsav(?:e|ing)\b|\bload(?:ing)?\b|inference|predict|保存|加载|推理|预测",
     r"安装.{0,6}(?:失败|报错|不上)|编译.{0,6}(?:失败|不过)",
 )
 _WRONG_RESULT = _any_of(
@@ -57,9 +63,10 @@ _WRONG_RESULT = _any_of(
 _SET_UP_FAILURE = _any_of(
     r"^(?:Import|ModuleNotFound|FileNotFound|Permission|URL|HTTP|SSL\w*|Connection\w*|Timeout|Unpickling|Unicode\w*)Error",
     r"cannot open shared object|DLL load|undefined symbol|GLIBC|NVIDIA driver|no kernel image|Error building extension",
-    r"\b[NH]CCL\b|No space left|shared memory",
+    r"\b[NH]CCL\b|No space left|download|shared memory",
 )
 _OUT_OF_MEMORY = _any_of(r"out of memory|OutOfMemory|MemoryError|ResourceExhausted")
+_FORWARD_FRAME = re.compile(r"forward|construct|\btrain")
 _AUTOGRAD_FRAME = re.compile(r"backward|bprop|[gG]rad(?![a-z])|gradient|gradcheck|\.apply\(")
 
 _TEMPLATE_LINE = re.compile(r"\s*+(?:#{2,6} |(?:- )?\*\*.*\*\*:?\s*$|【[^】]*+】(?:/?【[^】]*+】)?\s*$|_No response_)")
@@ -79,8 +86,8 @@ def language_of(prose: Sequence[Line]) -> Language:
     return "zh" if 2 * han > len(_ENGLISH_WORD.findall(text)) and 4 * len(_KANA.findall(text)) < han else "en"
 
 
-def tells_of_trouble(prose: Sequence[Line]) -> bool:
-    return bool(_TROUBLE.search(written(prose)))
+def is_about_documentation(prose: Sequence[Line]) -> bool:
+    return bool(_DOCS_FORM.search(_everything(prose)))
 
 
 def is_relevant(prose: Sequence[Line], codes: Sequence[Code], incident: Incident | None) -> bool:
@@ -91,9 +98,9 @@ def is_relevant(prose: Sequence[Line], codes: Sequence[Code], incident: Incident
     if _FEATURE_FORM.search(everything):
         return False
     if incident is not None and not incident.is_consequence:
-        return _is_relevant_error(incident, has_op, speaks_of_it, has_gradient_code)
+        return _is_relevant_error(incident, everything, has_op=has_op, has_gradient_code=has_gradient_code)
     is_sketch = not codes or any(statement.elided for code in codes for statement in code.statements)
-    if _WISH.search(words) and (is_sketch or not _TROUBLE.search(words)):
+    if _WISH.search(words) and (is_sketch or not _tells_of_trouble(words)):
         return False
     if has_op or _WRONG_RESULT.search(words):
         return True
@@ -103,14 +110,20 @@ def is_relevant(prose: Sequence[Line], codes: Sequence[Code], incident: Incident
         return incident is None or speaks_of_it
     if codes and not words:
         return incident is None
-    return speaks_of_it and bool(_TROUBLE.search(words or everything) or codes)
+    if is_about_documentation(prose) and not codes:
+        return False
+    return speaks_of_it and bool(codes or _tells_of_trouble(words or everything))
+
+
+def _tells_of_trouble(words: str) -> bool:
+    return bool(_TROUBLE.search(_NO_TROUBLE.sub("", words)))
 
 
 def _everything(prose: Sequence[Line]) -> str:
     return "\n".join(line.text for line in prose)[:_LONGEST_READ]
 
 
-def _is_relevant_error(incident: Incident, has_op: bool, speaks_of_it: bool, has_gradient_code: bool) -> bool:
+def _is_relevant_error(incident: Incident, prose: str, *, has_op: bool, has_gradient_code: bool) -> bool:
     signature = incident.recognition.signature if incident.recognition else None
     if signature and (signature.about_autograd or has_op):
         return True
@@ -122,7 +135,9 @@ def _is_relevant_error(incident: Incident, has_op: bool, speaks_of_it: bool, has
         return False
     if has_op or _OUT_OF_MEMORY.search(text):
         return has_op
-    frames = failure.frames if failure else []
-    return speaks_of_it or any(
-        _AUTOGRAD_FRAME.search(f"{frame.function} {frame.source}".replace("no_grad", "")) for frame in frames
-    )
+    trail = " ".join(f"{frame.function} {frame.source}" for frame in (failure.frames if failure else ()))
+    if _AUTOGRAD_FRAME.search(trail.replace("no_grad", "")):
+        return True
+    # A traceback that never comes near a gradient outweighs a passing mention of one.
+    is_elsewhere = bool(trail) and not (has_gradient_code or _CUSTOM.search(prose) or _FORWARD_FRAME.search(trail))
+    return bool(_AUTOGRAD.search(prose)) and not is_elsewhere
