@@ -6,14 +6,25 @@ from opdoctor.sandbox.dialects.paddle import (
     conversion,
     creation,
     elementwise,
+    fluid,
     indexing,
+    jacobians,
+    linalg,
     manipulation,
+    nn,
     printing,
     products,
     pylayer,
+    recompute,
     reductions,
     tensor,
+    training,
 )
 from opdoctor.sandbox.dialects.paddle.core import dialect
 
 __all__ = ["dialect"]
+
+for _module in ("", ".math", ".creation", ".manipulation", ".search", ".logic", ".random", ".stat"):
+    dialect.namespace.alias(f"paddle.tensor{_module}", "paddle")
+dialect.namespace.alias("paddle.tensor.linalg", "paddle.linalg", "paddle")
+dialect.namespace.alias("paddle.framework", "paddle")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from opdoctor.sandbox.dialects.common.dialect import F
 from opdoctor.sandbox.dialects.paddle.arguments import listed, number
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import keeps_bool, promoted, require_float, require_one_dtype
@@ -17,7 +18,7 @@ Binary = Callable[[Any, Any], Tensor]
 # Older versions have no integer kernels for these.
 _ON_FLOATS = (
     "acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "erf", "rsqrt", "sin", "sinc", "sinh", "sqrt",
-    "tan", "tanh", "reciprocal", "sigmoid",
+    "tan", "tanh", "reciprocal", "sigmoid", "erfinv", "lgamma", "digamma", "i0", "i0e", "i1", "i1e",
 )  # fmt: skip
 _ON_ANY_TYPE = ("exp", "expm1", "log", "log10", "log1p", "log2", "square", "ceil", "floor", "trunc", "frac", "sign")
 _TESTS = ("isnan", "isinf", "isfinite", "signbit", "logical_not", "bitwise_not")
@@ -46,7 +47,7 @@ def _on_tensors(operation: Binary) -> Binary:
     return apply
 
 
-def _named(*names: str) -> Callable[[Any], Any]:
+def _named(*names: str) -> Callable[[F], F]:
     return api(*(f"paddle.{name}" for name in names), method=True, inplace=True)
 
 
@@ -216,7 +217,8 @@ def rounded(x: Tensor, decimals: int = 0) -> Tensor:
 
 def activated(x: Tensor, act: str | None) -> Tensor:
     """The `act=` of 1.x, inside the op that takes it."""
-    return x if act is None else dialect.namespace.objects[f"paddle.fluid.layers.{act}"].__wrapped__(x)  # type: ignore[no-any-return]
+    result: Tensor = x if act is None else dialect.namespace.objects[f"paddle.fluid.layers.{act}"].__wrapped__(x)
+    return result
 
 
 @api("paddle.scale", "paddle.fluid.layers.scale", method="scale", inplace=True)

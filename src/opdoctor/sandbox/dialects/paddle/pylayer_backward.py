@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -173,12 +174,7 @@ class PyLayerCall(CustomCall):
         if gradient is None:
             self._refuse_none_behind_scale(given, node)
             return ops.zeros(node.shape, node.dtype)
-        if gradient.shape != node.shape:
-            # Kernels read a gradient's memory in flat order, whatever its shape; past its end we read zeros.
-            like = ops.zeros(node.shape, gradient.dtype)
-            flat = ops.concat([ops.reshape(gradient, (-1,)), ops.reshape(like, (-1,))])
-            gradient = ops.reshape(flat[: like.size], node.shape)
-        return ops.cast(gradient, node.dtype)
+        return ops.cast(read_flat(gradient, node.shape), node.dtype)
 
     def _refuse_none_behind_scale(self, given: OpInput, node: Node) -> None:
         source = node.call
@@ -188,6 +184,14 @@ class PyLayerCall(CustomCall):
         if users == [self.call] and dialect.profile.behaviour("none_gradient_behind_scale") == "crashes":
             message = f"backward returned None for {given.name}"
             raise segfault("none-gradient", message, **self._located({"input": given.name}))
+
+
+def read_flat(gradient: Tensor, shape: Shape) -> Tensor:
+    """Kernels read a gradient's memory in flat order, whatever its shape; past its end we read zeros."""
+    if gradient.shape == shape:
+        return gradient
+    zeros = ops.zeros((math.prod(shape),), gradient.dtype)
+    return ops.reshape(ops.concat([ops.reshape(gradient, (-1,)), zeros])[: zeros.size], shape)
 
 
 def _class_line(name: str) -> int | None:

@@ -1,0 +1,5 @@
+"""`paddle.nn`, with its functions and initialisers."""
+
+from opdoctor.sandbox.dialects.paddle.nn import containers, norm_layers, recurrent, stateless, transformer, weighted
+
+__all__ = ["containers", "norm_layers", "recurrent", "stateless", "transformer", "weighted"]

@@ -1,0 +1,188 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opdoctor.sandbox.dialects.paddle.core import api, invalid, variant
+from opdoctor.sandbox.dialects.paddle.dtypes import promoted, require_one_dtype
+from opdoctor.sandbox.dialects.paddle.nn.activations import functional
+from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.tensor import Tensor
+
+
+@api("paddle.fluid.layers.mse_loss")
+@functional("mse_loss")
+def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+    return ops.mse_loss(*promoted(input, label), reduction)
+
+
+@api("paddle.fluid.layers.square_error_cost")
+@functional("square_error_cost")
+def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
+    return mse_loss(input, label, "none")
+
+
+@functional("l1_loss")
+def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+    return ops.l1_loss(*promoted(input, label, casts_right=False), reduction)
+
+
+@functional("smooth_l1_loss")
+def smooth_l1_loss(input: Tensor, label: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """This is what PyTorch calls the Huber loss."""
+    return ops.huber_loss(input, label, reduction, delta)
+
+
+@functional("binary_cross_entropy")
+def binary_cross_entropy(input: Tensor, label: Tensor, weight: Any = None, reduction: str = "mean") -> Tensor:
+    require_one_dtype(input, label)
+    return ops.binary_cross_entropy(input, label.detach(), weight, reduction)
+
+
+@functional("binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
+    logit: Tensor, label: Tensor, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
+) -> Tensor:
+    require_one_dtype(logit, label)
+    return ops.binary_cross_entropy_with_logits(logit, label.detach(), weight, reduction, pos_weight)
+
+
+@functional("sigmoid_focal_loss")
+def sigmoid_focal_loss(
+    logit: Tensor,
+    label: Tensor,
+    normalizer: Any = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+) -> Tensor:
+    variant("binary_cross_entropy_with_logits")
+    chance = ops.sigmoid(logit)
+    missed = 1 - (chance * label + (1 - chance) * (1 - label))
+    loss = binary_cross_entropy_with_logits(logit, label, None, "none") * missed**gamma
+    loss = loss * (alpha * label + (1 - alpha) * (1 - label))
+    return ops.reduced(loss if normalizer is None else loss / normalizer, reduction)
+
+
+@api("paddle.fluid.layers.log_loss")
+@functional("log_loss")
+def log_loss(input: Tensor, label: Tensor, epsilon: float = 1e-4) -> Tensor:
+    if input.ndim != 2 or input.shape[1] != 1:
+        raise invalid(f"log_loss takes predictions of shape [batch, 1], but got {list(input.shape)}")
+    label = label.detach()
+    return -label * ops.log(input + epsilon) - (1 - label) * ops.log(1 - input + epsilon)
+
+
+@api("paddle.fluid.layers.kldiv_loss")
+@functional("kl_div")
+def kl_div(input: Tensor, label: Tensor, reduction: str = "mean", log_target: bool = False) -> Tensor:
+    return ops.kl_div(input, ops.cast(label.detach(), input.dtype), reduction, log_target)
+
+
+@functional("nll_loss")
+def nll_loss(
+    input: Tensor, label: Tensor, weight: Any = None, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
+    label = ops.squeeze(label, [1]) if label.ndim == input.ndim == 2 else label
+    return ops.nll_loss(input, label, weight, ignore_index, reduction)
+
+
+@functional("cross_entropy")
+def cross_entropy(
+    input: Tensor,
+    label: Tensor,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The classes lie along the last axis by default, and a label may keep that axis with a size of 1."""
+    if input.ndim - label.ndim not in (0, 1):
+        raise ValueError(f"Expected a label of {input.ndim} or {input.ndim - 1} dimensions, but got {label.ndim}")
+    axis = ops.axis_of(axis, input.ndim)
+    log_p = ops.log_softmax(input, axis) if use_softmax else ops.log(input)
+    if soft_label:
+        return _soft_cross_entropy(log_p, label.detach(), weight, reduction, axis, label_smoothing)
+    keeps_axis = label.ndim == input.ndim
+    if keeps_axis and label.shape[axis] != 1:
+        raise invalid(f"Without soft_label, axis {axis} of the label must have size 1, but got {list(label.shape)}")
+    classes = ops.cast(ops.squeeze(label, [axis]) if keeps_axis else label, ops.scalar_dtype(0))
+    loss = ops.nll_loss(log_p, classes, weight, ignore_index, reduction, label_smoothing, axis=axis)
+    return ops.unsqueeze(loss, axis) if keeps_axis and reduction == "none" else loss
+
+
+def _soft_cross_entropy(
+    log_p: Tensor, label: Tensor, weight: Tensor | None, reduction: str, axis: int, smoothing: float
+) -> Tensor:
+    require_one_dtype(log_p, label)
+    label = label * (1 - smoothing) + smoothing / label.shape[axis]
+    loss = -ops.reduce_sum(label * log_p, axis, True)
+    if weight is None:
+        return ops.reduced(loss, reduction)
+    shares = ops.unsqueeze(ops.move_axis(label, axis, -1) @ weight, axis)
+    if reduction == "mean":
+        return ops.reduce_sum(loss * shares) / ops.reduce_sum(shares)
+    return ops.reduced(loss * shares, reduction)
+
+
+@api("paddle.fluid.layers.softmax_with_cross_entropy")
+@functional("softmax_with_cross_entropy")
+def softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Any:
+    label = ops.unsqueeze(label, axis) if label.ndim < logits.ndim else label
+    loss = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    return (loss, ops.softmax(logits.detach(), axis)) if return_softmax else loss
+
+
+@functional("margin_ranking_loss")
+def margin_ranking_loss(
+    input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    variant("relu")
+    return ops.margin_ranking_loss(input, other, label, margin, reduction)
+
+
+@functional("hinge_embedding_loss")
+def hinge_embedding_loss(input: Tensor, label: Tensor, margin: float = 1.0, reduction: str = "mean") -> Tensor:
+    variant("where")
+    return ops.hinge_embedding_loss(input, label, margin, reduction)
+
+
+@functional("cosine_embedding_loss")
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, label: Tensor, margin: float = 0, reduction: str = "mean"
+) -> Tensor:
+    variant("where")
+    return ops.cosine_embedding_loss(input1, input2, label, margin, reduction)
+
+
+@functional("soft_margin_loss")
+def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+    variant("exp")
+    return ops.soft_margin_loss(input, label, reduction)
+
+
+@functional("triplet_margin_loss")
+def triplet_margin_loss(
+    input: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    epsilon: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    variant("norm")
+    return ops.triplet_margin_loss(input, positive, negative, margin, p, epsilon, swap, reduction)
