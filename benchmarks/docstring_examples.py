@@ -67,7 +67,9 @@ def programs_in(subject: Any, framework: str) -> Iterator[str]:
             # PyTorch's examples also see the names of the module that they are written in.
             used = sorted(set(re.findall(r"(?<![\w.])[A-Za-z]\w+(?=\()|(?<=\()Function\b|(?<=@)\w+", code)))
             own = [
-                name for name in used if framework == "torch" and f"def {name}" not in code and hasattr(module, name)
+                name
+                for name in used
+                if framework == "torch" != name and f"def {name}" not in code and hasattr(module, name)
             ]
             yield PREAMBLES[framework] + "".join(f"from {subject.__module__} import {name}\n" for name in own) + code
 

@@ -6,6 +6,7 @@ from opdoctor.sandbox.dialects.torch.autograd import (
     checkpoint,
     function,
     gradcheck,
+    hooks,
     jacobians,
     library,
     passes,

@@ -28,6 +28,7 @@ _SETTINGS_WITHOUT_EFFECT = """
 """
 _SCOPES_WITHOUT_EFFECT = """
     cuda.device cuda.device_of autograd.profiler.record_function profiler.record_function backends.cudnn.flags
+    autograd.enforce_grad_layout_policy
     autograd.set_multithreading_enabled autograd.grad_mode.set_multithreading_enabled autograd.graph.save_on_cpu
 """
 _COMPILERS = """

@@ -57,18 +57,18 @@ class GradFn:
 
     @property
     def next_functions(self) -> tuple[tuple[Any, int], ...]:
-        return tuple((grad_fn_of(node), getattr(node, "position", 0)) for node in _sources(self._node))
+        return tuple((grad_fn_of(node), getattr(node, "position", 0)) for node in sources_of(self._node))
 
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
 
 
-def _sources(node: Node) -> list[Node | None]:
+def sources_of(node: Node) -> list[Node | None]:
     """Where the gradient goes once it has left the steps that make up `node`'s call."""
     found: list[Node | None] = []
     for parent in node.parents:
         inside = parent is not None and parent.call is node.call and not isinstance(parent, Leaf)
-        found += _sources(parent) if parent is not None and inside else [parent]
+        found += sources_of(parent) if parent is not None and inside else [parent]
     return found
 
 

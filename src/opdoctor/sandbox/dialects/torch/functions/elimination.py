@@ -17,11 +17,9 @@ _Unpacked = return_type("linalg_lu", "P L U")
 
 @api("torch.linalg.lu_factor")
 def lu_factor(A: Tensor, *, pivot: bool = True) -> Any:
-    """Pivots count from 1."""
     if not pivot:
         raise RuntimeError("linalg.lu_factor: LU without pivoting is not implemented on the CPU")
-    packed, pivots = ops.lu_factor(A)
-    return _Factors(packed, ops.cast(pivots + 1, INT32))
+    return _Factors(*ops.lu_factor(A))
 
 
 @api("torch.linalg.lu_factor_ex")
@@ -41,7 +39,7 @@ def older_lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
 
 @api("torch.lu_unpack")
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor) -> Any:
-    return _Unpacked(*ops.lu_unpack(LU_data, LU_pivots - 1))
+    return _Unpacked(*ops.lu_unpack(LU_data, LU_pivots))
 
 
 @api("torch.linalg.lu")
@@ -51,7 +49,7 @@ def lu(A: Tensor, *, pivot: bool = True) -> Any:
 
 @api("torch.linalg.lu_solve")
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
-    return ops.lu_solve(LU, pivots - 1, B, transpose=adjoint, left=left)
+    return ops.lu_solve(LU, pivots, B, transpose=adjoint, left=left)
 
 
 @function("lu_solve")

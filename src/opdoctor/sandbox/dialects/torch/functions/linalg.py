@@ -19,7 +19,9 @@ from opdoctor.sandbox.dialects.torch.arguments import (
 )
 from opdoctor.sandbox.dialects.torch.base import LinAlgError, api, function, offer
 from opdoctor.sandbox.dialects.torch.functions.products import matmul
+from opdoctor.sandbox.dialects.torch.functions.singular_signs import sign_changes
 from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.dtypes import INT32
 from opdoctor.sandbox.engine.errors import SingularMatrix
 from opdoctor.sandbox.engine.tensor import Tensor
@@ -170,12 +172,21 @@ def eigvalsh(A: Tensor, UPLO: str = "L") -> Any:
 
 @api("torch.linalg.svd")
 def svd(A: Tensor, full_matrices: bool = True, *, driver: Any = None) -> Any:
-    return _Svd(*ops.svd(A, full_matrices))
+    left, values, right = ops.svd(A, full_matrices)
+    changes = sign_changes(to_host(A.data), to_host(left.data))
+    if changes is None:
+        return _Svd(left, values, right)
+
+    def signs(count: int) -> Tensor:
+        widths = [(0, 0)] * (changes.ndim - 1) + [(0, count - changes.shape[-1])]
+        return ops.pad(ops.from_array(changes, A.dtype), widths, value=1)
+
+    return _Svd(left * signs(left.shape[-1])[..., None, :], values, right * signs(right.shape[-2])[..., None])
 
 
 @function("svd")
 def older_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
-    left, values, right = ops.svd(input, not (some and compute_uv))
+    left, values, right = svd(input, not (some and compute_uv))
     if not compute_uv:
         return _OlderSvd(ops.full_like(left, 0), values, ops.full_like(right, 0))
     return _OlderSvd(left, values, ops.swap_axes(right))
