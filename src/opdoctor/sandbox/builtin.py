@@ -52,9 +52,9 @@ def run(order: dict[str, Any]) -> None:
     CustomCall.shielded = bool(order.get("shield_backward"))
     framework = order.get("framework")
     if framework is not None:
-        _dialect(framework).activate(
-            store.resolve(framework, order.get("version")), order.get("device"), order.get("mode")
-        )
+        measured_here = order.get("profile")
+        profile = store.load(measured_here) if measured_here else store.resolve(framework, order.get("version"))
+        _dialect(framework).activate(profile, order.get("device"), order.get("mode"))
     sys.meta_path.append(Strangers())
     non_finite = NonFiniteTrace() if order.get("trace_non_finite") else NonFiniteWatch()
     observers: list[Observer] = [LoopBudget(), Gradients(), Expectations(), non_finite, GraphDump()]

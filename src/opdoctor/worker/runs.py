@@ -1,6 +1,7 @@
 """What the pipeline asks of a confined run, and what comes back."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 Limit = Literal["time", "memory", "output", "threads", "disk", "facts"]
@@ -26,6 +27,9 @@ class Runner(Protocol):
 
     def real_runtimes(self) -> list[str]:
         """The real frameworks on offer here, named like profiles: `torch-2.13.0`."""
+
+    def measured_profile(self, runtime: str) -> Path | None:
+        """The folder of the profile that was measured when `runtime` was added."""
 
     def run(self, order: dict[str, Any], runtime: str | None = None) -> RunOutcome:
         """Hand `order` to `opdoctor.sandbox.job.run` in a fresh confined process, on the engine or a real runtime."""

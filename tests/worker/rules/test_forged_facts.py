@@ -39,6 +39,9 @@ class Recorder:
     def real_runtimes(self):
         return []
 
+    def measured_profile(self, runtime):
+        return None
+
     def run(self, order, runtime=None):
         outcome = self.runner.run(order, runtime)
         self.facts += outcome.facts
