@@ -7,9 +7,11 @@ from opdoctor.sandbox.dialects.mindspore import (  # noqa: F401
     indexing,
     operations,
     optimizers,
+    recurrent,
     reductions,
     training,
     transforms,
+    vision,
 )
 from opdoctor.sandbox.dialects.mindspore.core import dialect
 
@@ -26,6 +28,10 @@ _ALIASES = {
     "ops.operations": "ops",
     "ops.primitive": "ops",
     "ops.op_info_register": "ops",
+    "dataset.vision.c_transforms": "dataset.vision",
+    "dataset.vision.py_transforms": "dataset.vision",
+    "dataset.vision.transforms": "dataset.vision",
+    "dataset.transforms.c_transforms": "dataset.transforms",
     "nn.layer": "nn",
     "nn.loss": "nn",
     "nn.loss.loss": "nn",

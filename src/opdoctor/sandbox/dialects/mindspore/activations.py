@@ -14,7 +14,7 @@ from opdoctor.sandbox.engine.tensor import Tensor
 
 _FUNCTIONAL = "ops mint_nn"
 
-bind("relu", "ops method mint_nn")(unary(ops.relu))
+bind("relu", _FUNCTIONAL)(unary(ops.relu))
 bind("sigmoid", "ops method mint mint_nn")(unary(ops.sigmoid))
 bind("tanh", "mint_nn")(unary(ops.tanh))
 bind("logsigmoid", _FUNCTIONAL)(unary(ops.log_sigmoid))
@@ -29,8 +29,10 @@ bind("elu", _FUNCTIONAL)(lambda x, alpha=1.0: ops.elu(x, alpha))
 bind("celu", "ops")(lambda x, alpha=1.0: ops.celu(x, alpha))
 bind("softplus", _FUNCTIONAL)(lambda x, beta=1, threshold=20: ops.softplus(x, beta, threshold))
 bind("hardshrink", _FUNCTIONAL)(lambda x, lambd=0.5: ops.hardshrink(x, lambd))
+bind("soft_shrink", "ops")(lambda x, lambd=0.5: ops.softshrink(x, lambd))
 bind("softshrink", _FUNCTIONAL)(lambda x, lambd=0.5: ops.softshrink(x, lambd))
-bind("threshold", "ops")(lambda x, thr, value: ops.threshold(x, thr, value))
+bind("softmin", "ops")(lambda x, along=-1: ops.softmax(-x, along))
+bind("threshold", _FUNCTIONAL)(lambda x, thr, value: ops.threshold(x, thr, value))
 bind("prelu", _FUNCTIONAL)(lambda x, weight: ops.prelu(x, weight))
 bind("glu", _FUNCTIONAL)(lambda x, along=-1: ops.glu(x, along))
 bind("logit", "ops method")(lambda x, eps=None: ops.logit(x, eps))
@@ -55,7 +57,7 @@ def relu6(x: Tensor) -> Tensor:
     return ops.minimum(ops.maximum(x, 0, tie_share=at_zero), 6, tie_share=at_six)
 
 
-@bind("hardtanh", "ops")
+@bind("hardtanh", _FUNCTIONAL)
 def hardtanh(x: Tensor, min: float = -1.0, max: float = 1.0) -> Tensor:
     return ops.hardtanh(x, min, max, edge_gradient=dialect.behaviour("hardtanh_edge_gradient")[0])
 
@@ -70,7 +72,7 @@ def _along_one_axis(operation: Callable[[Tensor, int], Tensor]) -> Callable[...,
 
 
 bind("softmax", "ops method mint mint_nn")(_along_one_axis(ops.softmax))
-bind("log_softmax", "ops method mint_nn")(_along_one_axis(ops.log_softmax))
+bind("log_softmax", _FUNCTIONAL)(_along_one_axis(ops.log_softmax))
 
 
 @bind("gumbel_softmax", "ops")

@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.common.handle import handles_in
-from opdoctor.sandbox.dialects.mindspore.core import dialect
+from opdoctor.sandbox.dialects.mindspore.core import export_for_training
 from opdoctor.sandbox.trouble import not_emulated
-
-
-def _export(*names: str) -> Any:
-    return dialect.export(*(f"mindspore{module}.{name}" for name in names for module in (".train", "")))
 
 
 class _Details(dict[str, Any]):
@@ -25,7 +21,7 @@ class _Details(dict[str, Any]):
         return self[name] if name in self else not_emulated(f"the callback parameter {name}")
 
 
-@_export("RunContext")
+@export_for_training("RunContext")
 class RunContext:
     def __init__(self, original_args: dict[str, Any], callbacks: Sequence[Any] = ()) -> None:
         self.details: Any = _Details(original_args)
@@ -49,7 +45,7 @@ class RunContext:
                 method(self)
 
 
-@_export("Callback")
+@export_for_training("Callback")
 class Callback:
     def __init__(self) -> None:
         pass
@@ -60,7 +56,7 @@ def _mean_loss(details: Any) -> Any:
     return np.mean(first.asnumpy())
 
 
-@_export("LossMonitor")
+@export_for_training("LossMonitor")
 class LossMonitor(Callback):
     def __init__(self, per_print_times: int = 1) -> None:
         self._every = per_print_times
@@ -79,7 +75,7 @@ class LossMonitor(Callback):
             print(f"Eval result: epoch {details.cur_epoch_num}, metrics: {details.metrics}")
 
 
-@_export("History")
+@export_for_training("History")
 class History(Callback):
     def __init__(self) -> None:
         self.epoch: dict[str, list[int]] = {"epoch": []}
@@ -90,13 +86,13 @@ class History(Callback):
         self.history["net_output"].append(_mean_loss(run_context.details))
 
 
-@_export("LambdaCallback")
+@export_for_training("LambdaCallback")
 class LambdaCallback(Callback):
     def __init__(self, **handlers: Any) -> None:
         vars(self).update(handlers)
 
 
-@_export("TimeMonitor", "ModelCheckpoint", "CheckpointConfig", "SummaryCollector")
+@export_for_training("TimeMonitor", "ModelCheckpoint", "CheckpointConfig", "SummaryCollector")
 class Bystander(Callback):
     """Stands for the callbacks that only report times or write files."""
 

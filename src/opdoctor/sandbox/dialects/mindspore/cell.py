@@ -205,7 +205,8 @@ class _Cells(Cell):
     def _fill(self, cells: Iterable[Any]) -> None:
         for name in list(self._modules):
             delattr(self, name)
-        for name, cell in cells.items() if isinstance(cells, dict) else enumerate(cells):
+        named: Iterable[tuple[Any, Any]] = cells.items() if isinstance(cells, dict) else enumerate(cells)
+        for name, cell in named:
             self._add(str(name), cell)
 
     def _add(self, name: str, cell: Any) -> None:

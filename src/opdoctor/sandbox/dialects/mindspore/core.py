@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from opdoctor.sandbox.dialects.common.dialect import Dialect
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
@@ -13,8 +13,12 @@ from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.errors import DTypeError, EngineError, OutOfRange, ShapeError
 from opdoctor.sandbox.engine.nodes import Hook
 from opdoctor.sandbox.engine.policy import Policy
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.profiles.store import Profile
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 # One argument goes by several names across `ops`, `mint`, `numpy`, the tensor's methods and the versions. Bindings
 # call the last two `along` and `keep`, which MindSpore never does, so that every spelling is checked against the
@@ -84,8 +88,12 @@ class MindSpore(Dialect):
 
     def adapt_keywords(self, dotted: str, accepted: Collection[str], kwargs: dict[str, Any]) -> dict[str, Any]:
         real = self.profile.parameters(dotted) if self.profile.exact else None
+        # Methods written in C++ show no signature.
+        measured = self.profile.behaviour("refused_keywords").get(dotted, ()) if self.profile.exact else ()
         adapted = {}
         for key, value in kwargs.items():
+            if key in measured:
+                raise TypeError(f"{dotted}() got an unexpected keyword argument {key!r}")
             is_refused = real is not None and real.accepts(key) is False
             synonyms = (name for group in _SYNONYMS if key in group for name in group if name in accepted)
             adapted[key if key in accepted or is_refused else next(synonyms, key)] = value
@@ -136,9 +144,26 @@ _NAMESPACES = {
 }
 
 
-def bind(names: str, places: str = "ops method mint") -> Callable[[Any], Any]:
+def attach(name: str, member: Any) -> None:
+    """Give tensors a property, or a method that works on handles."""
+    setattr(MsTensor, name, member)
+
+
+def bind(names: str, places: str = "ops method mint") -> Callable[[F], F]:
     """Bind a function under each of `names` in each of `places`, which are keys of `_NAMESPACES`."""
     return dialect.api(*(f"{_NAMESPACES[place]}.{name}" for place in places.split() for name in names.split()))
+
+
+def export_for_training(*names: str, also: str = "") -> Callable[[T], T]:
+    """What `mindspore.train` has, `mindspore` has too, and so may the module `also`."""
+    modules = ["mindspore.train", "mindspore", *also.split()]
+    return dialect.export(*(f"{module}.{name}" for name in names for module in modules))
+
+
+def mark_variant(name: str) -> None:
+    """The running call is a form of its op that the profile knows by this name."""
+    if state.call is not None:
+        state.call.variant = name
 
 
 def wrap(tensor: Tensor, op: str = "Tensor") -> Any:

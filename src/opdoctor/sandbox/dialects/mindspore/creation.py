@@ -6,7 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, bind, dialect
+import numpy as np
+
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
 from opdoctor.sandbox.dialects.mindspore.tensor import astype, from_data
 from opdoctor.sandbox.engine import ops, random
@@ -15,7 +17,7 @@ from opdoctor.sandbox.engine.dtypes import FLOAT32, INT32, INT64
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 
-for _name, _value in dict(pi=math.pi, e=math.e, inf=math.inf, nan=math.nan, newaxis=None).items():
+for _name, _value in {"pi": math.pi, "inf": math.inf, "nan": math.nan}.items():
     dialect.export(f"mindspore.numpy.{_name}")(_value)
 
 
@@ -46,10 +48,15 @@ _filled("zeros", 0)
 _filled("ones", 1)
 
 
-@bind("full", "ops mint numpy")
+@bind("full", "mint")
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     value = plain(fill_value)
     return ops.full(shape_of(shape), value, state.dtype(dtype_of(dtype) or ops.scalar_dtype(value)))
+
+
+# `ops.full` makes int64 unless told otherwise, whatever the value.
+bind("full", "ops")(lambda shape, fill_value, *, dtype=None: full(shape, fill_value, dtype or INT64))
+bind("full", "numpy")(lambda shape, fill_value, dtype=None: array(np.full(shape_of(shape), plain(fill_value)), dtype))
 
 
 @bind("full_like", "ops mint numpy")
@@ -58,6 +65,9 @@ def full_like(x: Tensor, fill_value: Any, dtype: Any = None) -> Tensor:
 
 
 bind("fill", "ops")(lambda type, shape, value: full(shape, value, type))
+bind("new_full", "method")(lambda x, shape, fill_value, *, dtype=None: full(shape, fill_value, dtype or x.dtype))
+bind("empty", "mint")(lambda *size, dtype=None: ops.zeros(shape_of(*size), state.dtype(dtype_of(dtype))))
+bind("empty_like", "mint")(lambda x, *, dtype=None: full_like(x, 0, dtype))
 bind("fill", "method")(lambda x, value: full_like(x, value))
 bind("scalar_to_tensor", "ops")(lambda x, dtype=FLOAT32: from_data(x, dtype))
 bind("tuple_to_array", "ops")(lambda x: from_data(x, INT32 if isinstance(x[0], int) else FLOAT32))
@@ -70,7 +80,7 @@ def _overwriting(name: str, value: Callable[..., Tensor]) -> None:
         self._become(compute(self, *args, **kwargs))
         return self
 
-    setattr(MsTensor, name, method)
+    attach(name, method)
 
 
 _overwriting("zero_", lambda x: full_like(x, 0))
@@ -97,6 +107,9 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None)
 @bind("arange", "numpy")
 def numpy_arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     return _range(start, stop, 1 if step is None else step, dtype, INT32)
+
+
+bind("range", "ops")(lambda start, end, step: arange(start, end, step, dtype=getattr(start, "dtype", None)))
 
 
 @bind("linspace", "ops mint")

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from opdoctor.sandbox.dialects.common.batching import batches, sample_order
 from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
 from opdoctor.sandbox.engine import random
-from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.trouble import not_emulated
 
 Row = tuple[Any, ...]
@@ -27,10 +27,6 @@ def _row(item: Any) -> Row:
     return tuple(part.asnumpy() if isinstance(part, MsTensor) else np.asarray(part) for part in parts)
 
 
-def _order(count: int, shuffle: bool) -> Iterable[int]:
-    return to_host(random.permutation(count).data).tolist() if shuffle else range(count)  # type: ignore[no-any-return]
-
-
 @dialect.export("mindspore.dataset.Dataset")
 class Dataset:
     def __init__(self, rows: Rows, columns: Sequence[str], batch_size: int = 1) -> None:
@@ -41,18 +37,16 @@ class Dataset:
         return Dataset(rows, self._columns, self._batch_size)
 
     def batch(self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None) -> Dataset:
-        def batches() -> Iterator[Row]:
-            remaining = iter(self._rows())
-            while rows := list(itertools.islice(remaining, batch_size)):
-                if len(rows) == batch_size or not drop_remainder:
-                    yield tuple(np.stack(column) for column in zip(*rows))
+        def stacked() -> Iterator[Row]:
+            for rows in batches(self._rows(), batch_size, drop_last=drop_remainder):
+                yield tuple(np.stack(column) for column in zip(*rows))
 
-        return Dataset(batches, self._columns, batch_size)
+        return Dataset(stacked, self._columns, batch_size)
 
     def shuffle(self, buffer_size: int) -> Dataset:
         def shuffled() -> list[Row]:
             rows = list(self._rows())
-            return [rows[position] for position in _order(len(rows), True)]
+            return [rows[position] for position in sample_order(len(rows), shuffle=True)]
 
         return self._derived(shuffled)
 
@@ -148,7 +142,7 @@ class GeneratorDataset(Dataset):
 
         def items() -> Iterable[Any]:
             if hasattr(source, "__getitem__") and hasattr(source, "__len__"):
-                return (source[position] for position in _order(len(source), shuffle is not False))
+                return (source[position] for position in sample_order(len(source), shuffle=shuffle is not False))
             return source() if callable(source) else source  # type: ignore[no-any-return]
 
         super().__init__(lambda: map(_row, itertools.islice(items(), num_samples)), _names(column_names))
@@ -169,12 +163,12 @@ class NumpySlicesDataset(GeneratorDataset):
         super().__init__(list(zip(*map(np.asarray, columns))), names, num_samples=num_samples, shuffle=shuffle)
 
 
-@dialect.export("mindspore.dataset.transforms.TypeCast", "mindspore.dataset.transforms.c_transforms.TypeCast")
+@dialect.export("mindspore.dataset.transforms.TypeCast")
 def type_cast(data_type: Any) -> Callable[[Any], Any]:
     return lambda values: values.astype(dtype_of(data_type))
 
 
-@dialect.export("mindspore.dataset.transforms.OneHot", "mindspore.dataset.transforms.c_transforms.OneHot")
+@dialect.export("mindspore.dataset.transforms.OneHot")
 def one_hot(num_classes: int) -> Callable[[Any], Any]:
     return lambda label: np.eye(num_classes, dtype=label.dtype)[label]
 

@@ -14,14 +14,14 @@ _SPELLINGS = {
     "Bool": "bool_ bool",
     "Int8": "int8 byte",
     "Int16": "int16 short",
-    "Int32": "int32 intc",
-    "Int64": "int64 intp",
+    "Int32": "int32 intc int",
+    "Int64": "int64 intp long",
     "UInt8": "uint8 ubyte",
     "UInt16": "uint16 ushort",
     "UInt32": "uint32 uintc",
     "UInt64": "uint64 uintp",
     "Float16": "float16 half",
-    "Float32": "float32 single",
+    "Float32": "float32 single float",
     "Float64": "float64 double",
     **({} if BFLOAT16 is None else {"BFloat16": "bfloat16"}),
 }
@@ -48,7 +48,8 @@ TYPES = {kind._dtype: kind for kind in map(Type, _SPELLINGS)}
 for _kind in TYPES.values():
     _names = _SPELLINGS[str(_kind)].split()
     dialect.export(*(f"{module}.{name}" for module in ("mindspore", "mindspore.dtype") for name in _names))(_kind)
-    dialect.export(f"mindspore.numpy.{_names[0]}")(_kind)
+    if str(_kind) != "BFloat16":
+        dialect.export(f"mindspore.numpy.{_names[0]}")(_kind)
 dialect.export("mindspore.Type", "mindspore.dtype.Type")(Type)
 dialect.namespace.alias("mindspore.common.dtype", "mindspore.dtype")
 
@@ -57,7 +58,7 @@ def dtype_of(given: Any) -> Any:
     """The engine's type for a MindSpore, NumPy or Python type, or a name; None for None."""
     if given is None or isinstance(given, Type):
         return given and given._dtype
-    return supported(_PYTHON_TYPES[given] if given in (bool, int, float) else np.dtype(given))
+    return supported(_PYTHON_TYPES[given] if isinstance(given, type) and given in _PYTHON_TYPES else np.dtype(given))
 
 
 def supported(dtype: DType) -> DType:

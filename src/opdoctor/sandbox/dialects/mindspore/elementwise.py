@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, bind, dialect
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect, mark_variant
 from opdoctor.sandbox.dialects.mindspore.tensor import from_data
 from opdoctor.sandbox.engine import ops
-from opdoctor.sandbox.engine.dtypes import BOOL, common
+from opdoctor.sandbox.engine.dtypes import BOOL, FLOAT64, common
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
 
 EVERYWHERE = "ops method mint numpy"
@@ -32,10 +32,12 @@ def _operand(value: Any) -> Operand:
 
 
 def operands(x: Any, y: Any) -> tuple[Any, Any]:
-    """Unlike in the engine's own promotion, a tensor without dimensions counts in full."""
+    """In some versions a tensor without dimensions counts in full, unlike in the engine's own promotion."""
     if type(x) is not Tensor or type(y) is not Tensor:
         x, y = _operand(x), _operand(y)
     if type(x) is Tensor and type(y) is Tensor and x.dtype != y.dtype:
+        if x.ndim * y.ndim == 0 and dialect.behaviour("float32_with_float64_scalar") == "float32":
+            return x, y
         dtype = common(x.dtype, y.dtype)
         return ops.cast(x, dtype), ops.cast(y, dtype)
     return x, y
@@ -60,25 +62,31 @@ def _true_divide(x: Operand, y: Operand) -> Tensor:
     return ops.div(x, y)
 
 
+def _builtin_abs(x: Tensor) -> Tensor:
+    mark_variant("builtin_abs")
+    return ops.absolute(x)
+
+
 def _inverted(x: Tensor) -> Tensor:
     return ops.logical_not(x) if x.dtype == BOOL else ops.bitwise_not(x)
 
 
+_OF_ONE_EVERYWHERE = """
+ceil cos cosh exp expm1 floor isfinite isinf isnan log log10 log1p log2 logical_not reciprocal sign sin sinh sqrt square
+tan tanh trunc
+"""
+_INVERSES = ("asin", "acos", "atan", "asinh", "acosh", "atanh")
 _UNARY: list[tuple[str, str, Callable[[Tensor], Tensor]]] = [
+    *((name, EVERYWHERE, getattr(ops, name)) for name in _OF_ONE_EVERYWHERE.split()),
     *(
-        (name, EVERYWHERE, getattr(ops, name))
-        for name in """ceil cos cosh exp expm1 floor isfinite isinf isnan log log10 log1p log2 logical_not reciprocal
-        sign sin sinh sqrt square tan tanh trunc""".split()
+        (name, "ops method mint", getattr(ops, name))
+        for name in ("erf", "erfc", "frac", "neg", "rsqrt", "sinc", *_INVERSES)
     ),
-    *((name, "ops method mint", getattr(ops, name)) for name in "erf erfc frac neg rsqrt sinc".split()),
-    *(
-        row
-        for name in "sin cos tan sinh cosh tanh".split()
-        for row in [
-            (f"a{name}", "ops method mint", getattr(ops, f"a{name}")),
-            (f"arc{name}", EVERYWHERE, getattr(ops, f"a{name}")),
-        ]
-    ),
+    *((f"arc{name[1:]}", EVERYWHERE, getattr(ops, name)) for name in _INVERSES),
+    ("bitwise_not", "method mint", ops.bitwise_not),
+    ("invert", "ops method numpy", _inverted),
+    ("sgn", "ops method", ops.sign),
+    ("tensor_exp", "ops", ops.exp),
     ("abs", EVERYWHERE, ops.absolute),
     ("absolute", "ops method numpy", ops.absolute),
     ("negative", EVERYWHERE, ops.neg),
@@ -109,6 +117,9 @@ _BINARY: list[tuple[str, str, Callable[[Any, Any], Tensor]]] = [
     ("minimum", EVERYWHERE, ops.minimum),
     ("atan2", "ops method mint", ops.atan2),
     ("arctan2", EVERYWHERE, ops.atan2),
+    ("fmax", "ops method", ops.fmax),
+    ("fmin", "ops method", ops.fmin),
+    ("float_power", EVERYWHERE, lambda x, y: ops.power(ops.cast(x, FLOAT64), y)),
     ("hypot", "ops method numpy", ops.hypot),
     ("copysign", "ops method numpy", ops.copysign),
     ("logaddexp", EVERYWHERE, ops.logaddexp),
@@ -118,7 +129,7 @@ _BINARY: list[tuple[str, str, Callable[[Any, Any], Tensor]]] = [
     ("eq", "ops method mint", ops.equal),
     ("not_equal", EVERYWHERE, ops.not_equal),
     ("ne", "ops method mint", ops.not_equal),
-    *((name, EVERYWHERE, getattr(ops, name)) for name in "less less_equal greater greater_equal".split()),
+    *((name, EVERYWHERE, getattr(ops, name)) for name in ("less", "less_equal", "greater", "greater_equal")),
     ("lt", "ops method mint", ops.less),
     ("le", "ops method mint", ops.less_equal),
     ("gt", "ops method mint", ops.greater),
@@ -159,13 +170,13 @@ def _equality(operation: Callable[[Any, Any], Tensor], with_others: bool) -> Cal
 for _special, (_op, _operation) in _ARITHMETIC.items():
     dialect.operator(f"__{_special}__", _op, binary(_operation))
     dialect.operator(f"__r{_special}__", _op, _reflected(_operation))
-for _special, _op in dict(lt="less", le="less_equal", gt="greater", ge="greater_equal").items():
+for _special, _op in {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}.items():
     dialect.operator(f"__{_special}__", _op, binary(getattr(ops, _op)))
 dialect.operator("__eq__", "equal", _equality(ops.equal, False))
 dialect.operator("__ne__", "not_equal", _equality(ops.not_equal, True))
 dialect.operator("__neg__", "neg", unary(ops.neg))
 dialect.operator("__pos__", "identity", unary(ops.copy))
-dialect.operator("__abs__", "abs", unary(ops.absolute))
+dialect.operator("__abs__", "abs", _builtin_abs)
 dialect.operator("__round__", "round", unary(ops.rounding))
 dialect.operator("__invert__", "logical_not", unary(_inverted))
 
@@ -224,9 +235,9 @@ def select(condition: Tensor, x: Any, y: Any) -> Tensor:
 bind("where", "numpy")(lambda condition, x, y: ops.where(condition, *operands(x, y)))
 bind("where", "method")(lambda x, condition, y: select(condition, x, y))
 bind("lerp")(lambda x, end, weight: ops.lerp(x, end, weight))
-bind("addcmul", "ops method")(lambda x, tensor1, tensor2, value=1: x + tensor1 * tensor2 * value)
-bind("addcdiv", "ops method")(lambda x, tensor1, tensor2, value=1: x + tensor1 / tensor2 * value)
-bind("addn add_n", "ops")(lambda x: functools.reduce(ops.add, x[1:], ops.copy(x[0])))
+bind("addcmul")(lambda x, tensor1, tensor2, value=1: x + tensor1 * tensor2 * value)
+bind("addcdiv")(lambda x, tensor1, tensor2, value=1: x + tensor1 / tensor2 * value)
+bind("addn", "ops")(lambda x: functools.reduce(ops.add, x[1:], ops.copy(x[0])))
 bind("equal", "mint")(lambda x, y: x.shape == y.shape and bool(ops.reduce_all(ops.equal(x, y)).item()))
 
 
@@ -252,8 +263,8 @@ def in_place(name: str) -> None:
         self._become(getattr(self, name)(*args, **kwargs))
         return self
 
-    setattr(MsTensor, f"{name}_", method)
+    attach(f"{name}_", method)
 
 
-for _name in "add sub mul div clamp exp floor log".split():
+for _name in ("add", "sub", "mul", "div", "clamp", "exp", "floor", "log", "tanh", "sign", "sigmoid"):
     in_place(_name)

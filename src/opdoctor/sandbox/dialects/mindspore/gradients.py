@@ -94,6 +94,7 @@ class Tape:
         keeps_graph = again or self.is_nested
         done = backward(outputs, seeds, targets=targets, retain_graph=keeps_graph, create_graph=self.is_nested)
         _note_missing_orders(done)
+        _note_wrong_builtin_gradients(done)
         found = {id(target): result for target, result in zip(targets, done.results)}
         gradients = [found.get(id(each)) for each in self.sources]
         return [_zeros_for(each) if got is None else wrap(got) for each, got in zip(self.sources, gradients)]
@@ -111,6 +112,14 @@ def _note_missing_orders(done: Pass) -> None:
             if highest is not None and highest == call.order < HIGHEST_MEASURED_ORDER:
                 lines = {"line": call.line, "pass_line": done.call.line}
                 journal.note("missing-order", op=call.op, key=key, order=call.order + 1, **lines)
+
+
+def _note_wrong_builtin_gradients(done: Pass) -> None:
+    """The run goes on with the right gradient."""
+    for call in done.derivatives if dialect.profile.exact else ():
+        key = f"{call.variant or call.op}_gradient_is_right"
+        if call.custom is None and dialect.behaviour(key) is False:
+            journal.note("framework-bug", behaviour=key, op=call.op, effect="wrong-result", line=call.line)
 
 
 def seeds_for(outputs: Sequence[Tensor], sens: Any) -> list[Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, bind, dialect, map_handles, untracked, wrap
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect, map_handles, untracked, wrap
 from opdoctor.sandbox.dialects.mindspore.gradients import PassThrough, Tape
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.custom import CustomNode
@@ -30,7 +30,6 @@ def stop_gradient(value: Any) -> Any:
     return value.detach()
 
 
-bind("detach", "method")(lambda x: x.detach())
 dialect.export("mindspore.ops.depend")(lambda value, expr: value)
 
 
@@ -67,7 +66,7 @@ def _register_hook(self: MsTensor, hook: Callable[[Any], Any]) -> HookHandle:
     return HookHandle(self, "_hooks", run)
 
 
-setattr(MsTensor, "register_hook", _register_hook)
+attach("register_hook", _register_hook)
 
 
 def with_gradient_hook(handle: Handle, hook: Callable[[Any], Any]) -> Any:

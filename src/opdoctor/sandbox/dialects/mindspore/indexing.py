@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, bind, dialect
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect
 from opdoctor.sandbox.dialects.mindspore.creation import plain, shape_of
 from opdoctor.sandbox.dialects.mindspore.elementwise import in_place, select
 from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
@@ -60,8 +60,8 @@ def _setitem(self: MsTensor, index: Any, value: Any) -> None:
         self._become(_replaced(self, index, value))
 
 
-setattr(MsTensor, "__getitem__", _getitem)
-setattr(MsTensor, "__setitem__", _setitem)
+attach("__getitem__", _getitem)
+attach("__setitem__", _setitem)
 
 
 @bind("gather", "ops")
@@ -99,9 +99,17 @@ bind("take_along_axis", "numpy")(lambda x, indices, along: ops.take_along_axis(x
 bind("gather_nd", "ops method")(lambda x, indices: ops.gather_nd(x, indices))
 bind("masked_select")(lambda x, mask: ops.masked_select(x, mask))
 bind("nonzero")(lambda x: ops.nonzero(x))
-bind("select", "method")(lambda x, condition, y: select(condition, x, y))
+bind("select", "method")(
+    lambda x, condition, y: ops.select(x, condition, y) if isinstance(condition, int) else select(condition, x, y)
+)
 bind("scatter")(lambda x, along, indices, src: ops.put_along_axis(x, indices, src, along))
 bind("scatter_add", "mint")(lambda x, along, indices, src: ops.put_along_axis(x, indices, src, along, "add"))
+bind("index_fill", "ops method")(
+    lambda x, along, indices, value: ops.index_copy(x, plain(along), indices, plain(value))
+)
+bind("searchsorted", "ops mint")(
+    lambda sorted_sequence, values, *, right=False: ops.searchsorted(sorted_sequence, values, right)
+)
 bind("index_add", "mint")(lambda x, along, indices, source: ops.index_add(x, along, indices, source))
 bind("tensor_scatter_add", "ops")(lambda x, indices, updates: ops.scatter_nd(x, indices, updates))
 bind("tensor_scatter_sub", "ops")(lambda x, indices, updates: ops.scatter_nd(x, indices, -updates))
@@ -129,7 +137,7 @@ def scatter_nd(indices: Tensor, updates: Tensor, shape: Any) -> Tensor:
 def tensor_scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, along: int = 0, reduction: str = "none"
 ) -> Tensor:
-    return ops.put_along_axis(x, indices, updates, along, {"none": "assign", "add": "add"}[reduction])
+    return ops.put_along_axis(x, indices, updates, along, "add" if reduction == "add" else "assign")
 
 
 @bind("unsorted_segment_sum", "ops")

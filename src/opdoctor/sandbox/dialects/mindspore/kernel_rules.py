@@ -11,11 +11,11 @@ from opdoctor.sandbox.trouble import not_emulated, with_fault
 
 LOOPS = ("range", "serial", "vectorize", "parallel", "reduce", "grid")
 _BUFFERS = ("output_tensor", "allocate")
-_OF_ONE = """sqrt sign log tanh exp abs int32 float16 float32 rsqrt erf isnan isinf isfinite sin cos atan expm1 floor
-ceil trunc round int8 int16 int64 float64""".split()
+CASTS = ("int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_OF_ONE = "sqrt sign log tanh exp abs rsqrt erf isnan isinf isfinite sin cos atan expm1 floor ceil trunc round"
 _ARGUMENT_COUNTS: dict[str, int | None] = {
     **dict.fromkeys((*LOOPS, "max", "min", "len")),
-    **dict.fromkeys(_OF_ONE, 1),
+    **dict.fromkeys((*CASTS, *_OF_ONE.split()), 1),
     **dict.fromkeys((*_BUFFERS, "power", "ceil_div", "atan2"), 2),
 }
 

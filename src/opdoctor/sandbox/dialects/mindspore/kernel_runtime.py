@@ -18,7 +18,7 @@ import numpy as np
 
 from opdoctor.sandbox import program
 from opdoctor.sandbox.dialects.mindspore.core import dialect
-from opdoctor.sandbox.dialects.mindspore.kernel_rules import LOOPS, definition_of
+from opdoctor.sandbox.dialects.mindspore.kernel_rules import CASTS, LOOPS, definition_of
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.state import state
@@ -29,6 +29,7 @@ Kernel = Callable[..., Any]
 Index = tuple[int, ...]
 
 _WORK_PER_ACCESS = 1_000
+_AS_IN_NUMPY = "sqrt sign log tanh exp power isnan isinf isfinite sin cos expm1 floor ceil trunc"
 
 
 class _Taped:
@@ -52,10 +53,23 @@ def _on_tape(operation: Callable[..., Tensor], reflected: bool = False) -> Calla
     return lambda *values: _Taped(operation(*map(_engine_operand, values[::-1] if reflected else values)))
 
 
-_ARITHMETIC = dict(
-    add="add", sub="sub", mul="mul", truediv="div", pow="power", floordiv="floor_divide", mod="remainder"
-)
-_COMPARISONS = dict(lt="less", le="less_equal", gt="greater", ge="greater_equal", eq="equal", ne="not_equal")
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "truediv": "div",
+    "pow": "power",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+}
+_COMPARISONS = {
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}
 for _special, _name in {**_ARITHMETIC, **_COMPARISONS}.items():
     setattr(_Taped, f"__{_special}__", _on_tape(getattr(ops, _name)))
 for _special, _name in _ARITHMETIC.items():
@@ -81,11 +95,8 @@ _INTRINSICS: dict[str, Any] = {
     "grid": _grid,
     **dict.fromkeys(("attr", "block_realize"), lambda *settings: contextlib.nullcontext()),
     **dict.fromkeys(("output_tensor", "allocate"), lambda shape, dtype="float32", scope=None: np.zeros(shape, dtype)),
-    **{
-        name: _intrinsic(getattr(np, name), getattr(ops, name))
-        for name in "sqrt sign log tanh exp power isnan isinf isfinite sin cos expm1 floor ceil trunc".split()
-    },
-    **{name: _cast(name) for name in "int8 int16 int32 int64 float16 float32 float64".split()},
+    **{name: _intrinsic(getattr(np, name), getattr(ops, name)) for name in _AS_IN_NUMPY.split()},
+    **{name: _cast(name) for name in CASTS},
     "abs": _intrinsic(np.abs, ops.absolute),
     "round": _intrinsic(np.round, ops.rounding),
     "rsqrt": _intrinsic(lambda value: 1 / np.sqrt(value), ops.rsqrt),
@@ -125,7 +136,7 @@ class _Buffer:
         self.taped: dict[Index, Any] = {}
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return len(self.values)
 
     def _located(self, index: Any) -> Index | None:
         state.work += _WORK_PER_ACCESS

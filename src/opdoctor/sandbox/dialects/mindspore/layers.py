@@ -34,7 +34,7 @@ def functional_layer(
 def pooled(kind: str) -> Callable[..., Any]:
     def pool(x: Tensor, kernel_size: Any, stride: Any, pad_mode: str, padding: Any = 0) -> Tensor:
         size, step = neural.spatial(kernel_size, x), neural.spatial(stride, x)
-        sides = neural.padding_for(pad_mode, padding, x)
+        sides = neural.padding_for(pad_mode, padding, x.ndim - 2)
         if kind == "max":
             return ops.max_pool(x, size, step, sides)
         return ops.avg_pool(x, size, step, sides, count_include_pad=sides != "same")
@@ -47,42 +47,59 @@ def _padded(x: Tensor, paddings: Any, mode: str) -> Tensor:
 
 
 _gelu = dialect.call_as("gelu", lambda x, approximate: ops.gelu(x, approximate))
-_POOL = dict(kernel_size=1, stride=1, pad_mode="valid", padding=0)
-_PLAIN = dict(
-    ReLU="relu", ReLU6="relu6", Sigmoid="sigmoid", Tanh="tanh", SiLU="silu", Mish="mish", SeLU="selu",
-    HSwish="hardswish", HSigmoid="hardsigmoid", LogSigmoid="logsigmoid", Softsign="softsign", FastGelu="fast_gelu",
-    Tanhshrink="tanhshrink", Identity="identity",
-)  # fmt: skip
+_POOL = {"kernel_size": 1, "stride": 1, "pad_mode": "valid", "padding": 0}
+_PLAIN = {
+    "ReLU": "relu",
+    "ReLU6": "relu6",
+    "Sigmoid": "sigmoid",
+    "Tanh": "tanh",
+    "SiLU": "silu",
+    "Mish": "mish",
+    "SeLU": "selu",
+    "HSwish": "hardswish",
+    "HSigmoid": "hardsigmoid",
+    "LogSigmoid": "logsigmoid",
+    "Softsign": "softsign",
+    "FastGelu": "fast_gelu",
+    "Tanhshrink": "tanhshrink",
+    "Identity": "identity",
+}
 _WITH_SETTINGS: list[tuple[str, Any, dict[str, Any]]] = [
     *((name, function, {}) for name, function in _PLAIN.items()),
-    ("Softmax", "softmax", dict(axis=-1)),
-    ("LogSoftmax", "log_softmax", dict(axis=-1)),
-    ("GLU", "glu", dict(axis=-1)),
-    ("ELU", "elu", dict(alpha=1.0)),
-    ("CELU", "celu", dict(alpha=1.0)),
-    ("LeakyReLU", "leaky_relu", dict(alpha=0.2)),
-    ("GELU", _gelu, dict(approximate=True)),
-    ("Hardtanh", "hardtanh", dict(min_val=-1.0, max_val=1.0)),
-    ("HShrink", "hardshrink", dict(lambd=0.5)),
-    ("SoftShrink", "softshrink", dict(lambd=0.5)),
-    ("Flatten", "flatten", dict(start_dim=1, end_dim=-1)),
+    ("Softmax", "softmax", {"axis": -1}),
+    ("LogSoftmax", "log_softmax", {"axis": -1}),
+    ("GLU", "glu", {"axis": -1}),
+    ("ELU", "elu", {"alpha": 1.0}),
+    ("CELU", "celu", {"alpha": 1.0}),
+    ("LeakyReLU", "leaky_relu", {"alpha": 0.2}),
+    ("GELU", _gelu, {"approximate": True}),
+    ("Hardtanh", "hardtanh", {"min_val": -1.0, "max_val": 1.0}),
+    ("HShrink", "hardshrink", {"lambd": 0.5}),
+    ("SoftShrink", "softshrink", {"lambd": 0.5}),
+    ("Flatten", "flatten", {"start_dim": 1, "end_dim": -1}),
     ("MaxPool1d MaxPool2d", pooled("max"), _POOL),
     ("AvgPool1d AvgPool2d", pooled("avg"), _POOL),
-    ("AdaptiveAvgPool1d AdaptiveAvgPool2d", "adaptive_avg_pool2d", dict(output_size=REQUIRED)),
-    ("AdaptiveMaxPool2d", "adaptive_max_pool2d", dict(output_size=REQUIRED)),
-    ("PixelShuffle", "pixel_shuffle", dict(upscale_factor=REQUIRED)),
-    ("Pad", dialect.call_as("pad", _padded), dict(paddings=REQUIRED, mode="CONSTANT")),
+    ("AdaptiveAvgPool1d AdaptiveAvgPool2d", "adaptive_avg_pool2d", {"output_size": REQUIRED}),
+    ("AdaptiveMaxPool2d", "adaptive_max_pool2d", {"output_size": REQUIRED}),
+    ("Softmin", "softmin", {"axis": -1}),
+    (
+        "ZeroPad2d",
+        lambda x, padding: function_named("pad")(x, (padding,) * 4 if isinstance(padding, int) else padding),
+        {"padding": REQUIRED},
+    ),
+    ("PixelShuffle", "pixel_shuffle", {"upscale_factor": REQUIRED}),
+    ("Pad", dialect.call_as("pad", _padded), {"paddings": REQUIRED, "mode": "CONSTANT"}),
     (
         "Upsample",
         "interpolate",
-        dict(size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None),
+        {"size": None, "scale_factor": None, "mode": "nearest", "align_corners": None, "recompute_scale_factor": None},
     ),
 ]
 for _names, _function, _defaults in _WITH_SETTINGS:
     functional_layer(_names, _function, _defaults)
 for _name in ("ReLU", "Sigmoid", "Tanh", "SiLU", "Identity"):
     functional_layer(_name, _PLAIN[_name], {}, module="mint.nn")
-functional_layer("GELU", "gelu", dict(approximate="none"), module="mint.nn")
+functional_layer("GELU", "gelu", {"approximate": "none"}, module="mint.nn")
 
 
 @dialect.export("mindspore.nn.get_activation")
@@ -144,13 +161,13 @@ class Linear(Dense):
 
 
 def _convolve_1d(x: Tensor, weight: Tensor, *rest: Any) -> Any:
-    return neural.conv(x, ops.squeeze(weight, 2) if weight.ndim == 4 else weight, *rest)
+    return neural.conv(x, ops.squeeze(weight, (2,)) if weight.ndim == 4 else weight, *rest)
 
 
 def _convolve_transposed(
     x: Tensor, weight: Tensor, bias: Any, stride: Any, pad_mode: str, padding: Any, *rest: Any
 ) -> Any:
-    return ops.conv_transpose(x, weight, bias, stride, neural.padding_for(pad_mode, padding, x), *rest)
+    return ops.conv_transpose(x, weight, bias, stride, neural.padding_for(pad_mode, padding, x.ndim - 2), *rest)
 
 
 @dialect.export("mindspore.nn.Conv2d")
@@ -172,6 +189,7 @@ class Conv2d(_Weighted):
         bias_init: Any = None,
     ) -> None:
         super().__init__()
+        neural.padding_for(pad_mode, padding, 2)
         self.in_channels, self.out_channels, self.group = in_channels, out_channels, group
         self.kernel_size = (kernel_size, kernel_size) if isinstance(kernel_size, int) else tuple(kernel_size)
         self.stride, self.pad_mode, self.padding, self.dilation = stride, pad_mode, padding, dilation

@@ -85,19 +85,27 @@ _root_mean_square = dialect.call_as("rmse_loss", lambda x, target: ops.sqrt(ops.
 _squared_error = dialect.call_as("square", lambda x, target, reduction: ops.mse_loss(*operands(x, target), reduction))
 
 _CELLS: list[tuple[str, Any, dict[str, Any]]] = [
-    ("MSELoss", _squared_error, dict(reduction="mean")),
-    ("L1Loss MAELoss", "l1_loss", dict(reduction="mean")),
-    ("RMSELoss", _root_mean_square, dict()),
-    ("SmoothL1Loss", "smooth_l1_loss", dict(beta=1.0, reduction="none")),
-    ("HuberLoss", "huber_loss", dict(reduction="mean", delta=1.0)),
-    ("KLDivLoss", "kl_div", dict(reduction="mean")),
-    ("NLLLoss", "nll_loss", dict(weight=None, ignore_index=-100, reduction="mean")),
-    ("BCELoss", "binary_cross_entropy", dict(weight=None, reduction="mean")),
-    ("BCEWithLogitsLoss", "binary_cross_entropy_with_logits", dict(reduction="mean", weight=None, pos_weight=None)),
-    ("CrossEntropyLoss", "cross_entropy", dict(weight=None, ignore_index=-100, reduction="mean", label_smoothing=0.0)),
-    ("SoftmaxCrossEntropyWithLogits", softmax_cross_entropy, dict(sparse=False, reduction="none")),
+    ("MSELoss", _squared_error, {"reduction": "mean"}),
+    ("L1Loss MAELoss", "l1_loss", {"reduction": "mean"}),
+    ("RMSELoss", _root_mean_square, {}),
+    ("SmoothL1Loss", "smooth_l1_loss", {"beta": 1.0, "reduction": "none"}),
+    ("HuberLoss", "huber_loss", {"reduction": "mean", "delta": 1.0}),
+    ("KLDivLoss", "kl_div", {"reduction": "mean"}),
+    ("NLLLoss", "nll_loss", {"weight": None, "ignore_index": -100, "reduction": "mean"}),
+    ("BCELoss", "binary_cross_entropy", {"weight": None, "reduction": "mean"}),
+    (
+        "BCEWithLogitsLoss",
+        "binary_cross_entropy_with_logits",
+        {"reduction": "mean", "weight": None, "pos_weight": None},
+    ),
+    (
+        "CrossEntropyLoss",
+        "cross_entropy",
+        {"weight": None, "ignore_index": -100, "reduction": "mean", "label_smoothing": 0.0},
+    ),
+    ("SoftmaxCrossEntropyWithLogits", softmax_cross_entropy, {"sparse": False, "reduction": "none"}),
 ]
 for _name, _function, _settings in _CELLS:
     functional_layer(_name, _function, _settings, LossBase)
 for _name, _op in [("MSELoss", "mse_loss"), ("L1Loss", "l1_loss")]:
-    functional_layer(_name, _op, dict(reduction="mean"), LossBase, module="mint.nn")
+    functional_layer(_name, _op, {"reduction": "mean"}, LossBase, module="mint.nn")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import bind
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -17,8 +18,9 @@ def spatial(value: Any, x: Tensor) -> tuple[int, ...]:
     return (value,) * count if isinstance(value, int) else tuple(value)[-count:]
 
 
-def padding_for(pad_mode: str, padding: Any, x: Tensor) -> Any:
-    mode, count = pad_mode.lower(), x.ndim - 2
+def padding_for(pad_mode: str, padding: Any, count: int) -> Any:
+    """The engine's padding for `count` spatial axes."""
+    mode = pad_mode.lower()
     if mode not in ("same", "valid", "pad"):
         raise ValueError(f"'pad_mode' must be 'valid', 'same' or 'pad', but got {pad_mode!r}")
     if mode != "pad":
@@ -43,7 +45,7 @@ def conv(
     if x.ndim != weight.ndim:
         raise ValueError(f"the input of a convolution must have {weight.ndim} dimensions, but has {x.ndim}")
     return ops.conv(
-        x, weight, bias, spatial(stride, x), padding_for(pad_mode, padding, x), spatial(dilation, x), groups
+        x, weight, bias, spatial(stride, x), padding_for(pad_mode, padding, x.ndim - 2), spatial(dilation, x), groups
     )
 
 
@@ -58,6 +60,8 @@ def conv_like_torch(
 def max_pool2d(
     x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, *, ceil_mode: bool = False
 ) -> Tensor:
+    if math.prod(x.shape[:-2]) > 1:
+        mark_variant("max_pool2d_of_channels")
     return ops.max_pool(x, kernel_size, stride, padding, dilation, ceil_mode)
 
 
@@ -71,7 +75,7 @@ def avg_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    sides = padding_for("pad", padding, x)
+    sides = padding_for("pad", padding, x.ndim - 2)
     return ops.avg_pool(x, kernel_size, stride, sides, ceil_mode, count_include_pad, divisor_override or None)
 
 
@@ -85,10 +89,6 @@ bind("adaptive_max_pool2d", "ops")(lambda x, output_size: ops.adaptive_max_pool(
 bind("embedding", _FUNCTIONAL)(lambda x, weight, padding_idx=None: ops.embedding(x, weight, padding_idx))
 bind("normalize", "mint_nn")(lambda x, p=2.0, along=1, eps=1e-12: ops.normalize(x, p, along, eps))
 bind("affine_grid", "ops")(lambda theta, shape, align_corners=False: ops.affine_grid(theta, shape, align_corners))
-bind("det", "ops method")(lambda x: ops.det(x))
-bind("inverse", "ops method mint")(lambda x: ops.inv(x))
-bind("cholesky", "ops method")(lambda x, upper=False: ops.cholesky(x, upper))
-bind("matrix_solve", "ops")(lambda matrix, rhs: ops.solve(matrix, rhs))
 
 
 @bind("unfold", _FUNCTIONAL)
@@ -118,7 +118,10 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    return ops.batch_norm(x, running_mean, running_var, weight, bias, training, momentum, eps)
+    unbiased = dialect.profile.behaviour("running_variance") == "unbiased"
+    return ops.batch_norm(
+        x, running_mean, running_var, weight, bias, training, momentum, eps, unbiased_running_var=unbiased
+    )
 
 
 @bind("dropout", _FUNCTIONAL)

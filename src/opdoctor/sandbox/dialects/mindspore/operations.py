@@ -13,14 +13,17 @@ from opdoctor.sandbox.dialects.mindspore.settings import REQUIRED, define, funct
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.dtypes import INT32
 from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.trouble import not_emulated
 
 
 def _define(names: str, function: str | Callable[..., Any], defaults: dict[str, Any], module: str = "ops") -> None:
     """`function`, or the function of `ops` with that name, gets the inputs and then the settings."""
 
-    def call(self: Any, *inputs: Any) -> Any:
+    def call(self: Any, *inputs: Any, **named: Any) -> Any:
+        if len(named) > 1:
+            not_emulated(f"mindspore.ops.{self.name}", argument="several inputs by keyword")
         run = function_named(function) if isinstance(function, str) else function
-        return run(*inputs, *[getattr(self, name) for name in defaults])
+        return run(*inputs, *named.values(), *[getattr(self, name) for name in defaults])
 
     def set_up(self: Any) -> None:
         Primitive.__init__(self, type(self).__name__)
@@ -33,7 +36,8 @@ def _on_engine(names: str, op: str, function: Callable[..., Any], **defaults: An
     _define(names, dialect.call_as(op, function), defaults)
 
 
-_SAME_NAME = """Abs Acosh Add Asin Asinh Assign Atan Atan2 Atanh Cast Ceil Cos Cosh Depend Diag Div Equal Erf Erfc Erfinv
+_SAME_NAME = """
+Abs Acosh Add Asin Asinh Assign Atan Atan2 Atanh Cast Ceil Cos Cosh Depend Diag Div Equal Erf Erfc Erfinv
 Exp Expm1 Eye Fill Floor Gather Greater Identity Inv IsFinite IsInf IsNan Lerp Less LinSpace Log Log1p Maximum Minimum
 Mish Mul Neg Ones PReLU Pow Rank ReLU ReLU6 Reciprocal Reshape Round Rsqrt SeLU Select Shape Sigmoid Sign Sin Sinh Size
 Slice Softplus Softsign Sqrt Square Sub Tan Tanh Tile Transpose Trunc Xlogy Zeros ACos AddN DType"""
@@ -41,10 +45,18 @@ _WORDS_JOINED = """assign_add assign_sub bessel_i0 bessel_i0e bessel_i1 bessel_i
 bitwise_xor expand_dims floor_div floor_mod gather_d gather_nd greater_equal less_equal logical_and logical_not
 logical_or masked_fill masked_select not_equal ones_like scalar_to_tensor scatter_nd stop_gradient strided_slice
 tensor_add tensor_scatter_add tensor_scatter_update tuple_to_array unsorted_segment_sum zeros_like"""
-_RENAMED = dict(
-    RealDiv="div", Mod="fmod", GatherV2="gather", HSwish="hardswish", HSigmoid="hardsigmoid", FastGeLU="fast_gelu",
-    Flatten="flatten", Rint="round", ReLUV3="relu", TensorShape="shape", MatrixInverse="inverse",
-)  # fmt: skip
+_RENAMED = {
+    "RealDiv": "div",
+    "Mod": "fmod",
+    "GatherV2": "gather",
+    "HSwish": "hardswish",
+    "HSigmoid": "hardsigmoid",
+    "FastGeLU": "fast_gelu",
+    "Flatten": "flatten",
+    "Rint": "round",
+    "TensorShape": "shape",
+    "MatrixInverse": "inverse",
+}
 for _name in _SAME_NAME.split():
     _define(_name, _name.lower(), {})
 for _name in _WORDS_JOINED.split():
@@ -52,40 +64,46 @@ for _name in _WORDS_JOINED.split():
 for _name, _function in _RENAMED.items():
     _define(_name, _function, {})
 
-for _name in ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any"):
-    _function = _name.lower() if _name in ("All", "Any") else f"reduce_{_name.lower()}"
-    _define(
-        f"Reduce{_name}",
-        (lambda named: lambda x, *rest: function_named(named)(x, *((), *rest)[-2:]))(_function),
-        dict(keep_dims=False),
-    )
 
-_define("Softmax", "softmax", dict(axis=-1))
-_define("LogSoftmax", "log_softmax", dict(axis=-1))
-_define("Elu", "elu", dict(alpha=1.0))
-_define("Concat", "concat", dict(axis=0))
-_define("Stack Pack", "stack", dict(axis=0))
-_define("Unstack", "unstack", dict(axis=0))
-_define("Squeeze", "squeeze", dict(axis=()))
-_define("BroadcastTo", "broadcast_to", dict(shape=REQUIRED))
-_define("ReverseV2", "flip", dict(axis=REQUIRED))
-_define("Sort", "sort", dict(axis=-1, descending=False))
-_define("TopK", "top_k", dict(sorted=True))
-_define("OneHot", "one_hot", dict(axis=-1))
-_define("Tril", "tril", dict(diagonal=0))
-_define("Triu", "triu", dict(diagonal=0))
-_define("SmoothL1Loss", "smooth_l1_loss", dict(beta=1.0, reduction="none"))
-_define("BinaryCrossEntropy", "binary_cross_entropy", dict(reduction="mean"))
-_define("MaxPool", layers.pooled("max"), dict(kernel_size=1, strides=1, pad_mode="valid"))
-_define("AvgPool", layers.pooled("avg"), dict(kernel_size=1, strides=1, pad_mode="valid"))
-_define("StandardNormal", lambda shape, *seeds: function_named("standard_normal")(shape), dict(seed=0, seed2=0))
-_define("UniformReal", lambda shape, *seeds: function_named("rand")(shape), dict(seed=0, seed2=0))
-_define("Einsum", lambda operands, equation: function_named("einsum")(equation, *operands), dict(equation=REQUIRED))
-_define("InsertGradientOf", lambda x, f: hooks.with_gradient_hook(x, f), dict(f=REQUIRED))
+def _reduction(name: str) -> Callable[..., Any]:
+    def reduce(x: Any, *axis_and_keep_dims: Any) -> Any:
+        *axis, keep_dims = axis_and_keep_dims
+        return function_named(name)(x, axis[0] if axis else (), keep_dims)
+
+    return reduce
+
+
+for _name, _function in {"Sum": "reduce_sum", "Mean": "mean", "Max": "amax", "Min": "amin"}.items():
+    _define(f"Reduce{_name}", _reduction(_function), {"keep_dims": False})
+for _name in ("Prod", "All", "Any"):
+    _define(f"Reduce{_name}", _reduction(_name.lower()), {"keep_dims": False})
+
+_define("Softmax", "softmax", {"axis": -1})
+_define("LogSoftmax", "log_softmax", {"axis": -1})
+_define("Elu", "elu", {"alpha": 1.0})
+_define("Concat", "concat", {"axis": 0})
+_define("Stack Pack", "stack", {"axis": 0})
+_define("Unstack", "unstack", {"axis": 0})
+_define("Squeeze", "squeeze", {"axis": ()})
+_define("BroadcastTo", "broadcast_to", {"shape": REQUIRED})
+_define("ReverseV2", "flip", {"axis": REQUIRED})
+_define("Sort", "sort", {"axis": -1, "descending": False})
+_define("TopK", "top_k", {"sorted": True})
+_define("OneHot", "one_hot", {"axis": -1})
+_define("Tril", "tril", {"diagonal": 0})
+_define("Triu", "triu", {"diagonal": 0})
+_define("SmoothL1Loss", "smooth_l1_loss", {"beta": 1.0, "reduction": "none"})
+_define("BinaryCrossEntropy", "binary_cross_entropy", {"reduction": "mean"})
+_define("MaxPool", layers.pooled("max"), {"kernel_size": 1, "strides": 1, "pad_mode": "valid"})
+_define("AvgPool", layers.pooled("avg"), {"kernel_size": 1, "strides": 1, "pad_mode": "valid"})
+_define("StandardNormal", lambda shape, *seeds: function_named("standard_normal")(shape), {"seed": 0, "seed2": 0})
+_define("UniformReal", lambda shape, *seeds: function_named("rand")(shape), {"seed": 0, "seed2": 0})
+_define("Einsum", lambda operands, equation: function_named("einsum")(equation, *operands), {"equation": REQUIRED})
+_define("InsertGradientOf", lambda x, f: hooks.with_gradient_hook(x, f), {"f": REQUIRED})
 _define(
     "HookBackward",
     lambda x, hook_fn, cell_id: hooks.with_gradient_hook(x, lambda gradient: hook_fn((gradient,))),
-    dict(hook_fn=REQUIRED, cell_id=""),
+    {"hook_fn": REQUIRED, "cell_id": ""},
 )
 _define(
     "SparseSoftmaxCrossEntropyWithLogits", lambda x, labels: losses.softmax_cross_entropy(x, labels, True, "mean"), {}

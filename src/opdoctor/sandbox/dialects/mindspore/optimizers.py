@@ -17,6 +17,7 @@ from opdoctor.sandbox.trouble import not_emulated
 
 @dialect.export("mindspore.nn.Optimizer")
 class Optimizer(Cell):
+    parameters: ParameterTuple
     _rule: rules.Rule
     _decays_apart = False
 
@@ -91,7 +92,7 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._rule = rules.SGD(momentum, dampening, nesterov)
-        self._is_grouped = True
+        self._is_grouped |= dialect.profile.behaviour("sgd_decays_gamma")
 
 
 @dialect.export("mindspore.nn.Momentum")

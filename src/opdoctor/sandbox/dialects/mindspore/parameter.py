@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from opdoctor.sandbox.dialects.common.handle import Handle
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect, wrap
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, dialect, wrap
 from opdoctor.sandbox.dialects.mindspore.tensor import from_data
 from opdoctor.sandbox.engine import ops
-from opdoctor.sandbox.engine.errors import ShapeError
 from opdoctor.sandbox.engine.tensor import Tensor
 
 UNNAMED = "Parameter"
@@ -45,7 +44,8 @@ class Parameter(MsTensor):
     def set_data(self, data: Any, slice_shape: bool = False) -> Parameter:
         value = data._tensor if isinstance(data, Handle) else from_data(data)
         if isinstance(data, Handle) and value.shape != self._tensor.shape:
-            raise ShapeError(f"a Parameter of shape {self._tensor.shape} cannot take data of shape {value.shape}")
+            dialect.refuse("set_data_of_another_shape", f"a Parameter of shape {self.shape} cannot take {value.shape}")
+            self._tensor = _initial_value(data)._tensor
         self._store(value)
         return self
 
@@ -105,4 +105,4 @@ def _assigning(name: str, new_value: Callable[[Any, Any], Any]) -> Callable[[Any
 assign = _assigning("assign", lambda variable, value: value)
 assign_add = _assigning("assign_add", lambda variable, value: variable + value)
 assign_sub = _assigning("assign_sub", lambda variable, value: variable - value)
-setattr(MsTensor, "assign_value", assign)
+attach("assign_value", assign)

@@ -54,6 +54,7 @@ def _block(values: np.ndarray[Any, Any], text: Callable[[Any], str], depth: int)
         return _row(values, text, 2 * _EDGE)
     is_cut = len(values) > 2 * _EDGE
     parts = [_block(each, text, depth + 1) for each in ([*values[:_EDGE], *values[-_EDGE:]] if is_cut else values)]
+    new_line = "\n" + " " * depth
     if is_cut:
-        parts.insert(_EDGE, "...")
-    return "[" + (",\n" + " " * depth).join(parts) + "]"
+        parts[_EDGE] = f"...{new_line}{parts[_EDGE]}"
+    return "[" + f",{new_line}".join(parts) + "]"

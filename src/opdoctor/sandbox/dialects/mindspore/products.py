@@ -39,7 +39,7 @@ def tensor_dot(x: Tensor, y: Tensor, along: Any = 2) -> Tensor:
 
 @bind("einsum", "ops mint")
 def einsum(equation: str, *operands: Any) -> Tensor:
-    return ops.einsum(equation, operands[0] if isinstance(operands[0], (tuple, list)) else operands)
+    return ops.einsum(equation, *(operands[0] if isinstance(operands[0], (tuple, list)) else operands))
 
 
 @bind("addmm baddbmm")
@@ -62,3 +62,11 @@ bind("cdist", "ops mint")(lambda x, y, p=2.0: ops.cdist(x, y, p))
 bind("cross")(lambda x, y, along=None: ops.cross(x, y, x.shape.index(3) if along is None else along))
 bind("cosine_similarity", "ops")(lambda x, y, along=1, eps=1e-8: ops.cosine_similarity(x, y, along, eps))
 bind("bias_add", "ops")(lambda x, bias: x + ops.reshape(bias, (-1,) + (1,) * (x.ndim - 2)))
+
+
+bind("det", "ops method")(lambda x: ops.det(x))
+bind("slogdet", "ops method")(lambda x: tuple(ops.slogdet(x)))
+bind("inverse")(lambda x: ops.inv(x))
+bind("cholesky", "ops method")(lambda x, upper=False: ops.cholesky(x, upper))
+bind("matrix_solve", "ops")(lambda matrix, rhs: ops.solve(matrix, rhs))
+bind("matrix_exp", "ops")(lambda x: ops.matrix_exp(x))

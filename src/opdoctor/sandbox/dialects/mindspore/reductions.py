@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import bind, dialect
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
 from opdoctor.sandbox.dialects.mindspore.creation import plain
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
 from opdoctor.sandbox.engine import ops
@@ -63,11 +63,16 @@ def _mean(x: Tensor, along: Any, keep: bool) -> Tensor:
     return ops.mean(ops.floated(x), along, keep)
 
 
+def _product(x: Tensor, along: Any, keep: bool) -> Tensor:
+    if along is None:
+        mark_variant("prod_of_all")
+    return ops.prod(x, along, keep)
+
+
 amax, amin = _reduction(ops.reduce_max), _reduction(ops.reduce_min)
 bind("mean", "ops method mint numpy")(_reduction(_mean))
 bind("reduce_mean", "ops")(_reduction(_mean))
-bind("prod")(_reduction(ops.prod))
-bind("reduce_prod", "ops")(_reduction(ops.prod))
+bind("prod")(_reduction(_product))
 bind("amax", "ops method mint numpy")(amax)
 bind("amin", "ops method mint numpy")(amin)
 bind("reduce_max", "ops")(amax)
@@ -101,11 +106,21 @@ def _extreme(
 
     @bind(name, "method")
     def method(
-        x: Tensor, along: Any = None, keep: bool = False, *, dim: Any = None, return_indices: bool = False
+        x: Tensor,
+        positional: Any = None,
+        keep: bool = False,
+        *,
+        along: Any = None,
+        dim: Any = None,
+        return_indices: bool = False,
     ) -> Any:
+        """Later versions give the indices too, unless the axis is passed as `axis=`."""
         if dim is not None:
             dialect.refuse("max_method_takes_dim", f"{name}() got an unexpected keyword argument 'dim'")
             return like_torch(x, dim, keep)
+        if isinstance(positional, int) and not dialect.refusal("max_method_takes_dim"):
+            return like_torch(x, positional, keep)
+        along = positional if along is None else along
         if return_indices:
             return function(x, along, keep)
         if isinstance(along, int) and dialect.profile.behaviour("max_method_tie_gradient") == [1, 0]:
@@ -126,19 +141,9 @@ def _spread(name: str, finish: Callable[[Tensor], Tensor]) -> None:
     def like_torch(x: Tensor, along: Any = None, *, correction: int = 1, keep: bool = False) -> Tensor:
         return finish(ops.var(x, axes(along), keep, correction=correction))
 
-    @bind(name, "ops numpy")
+    @bind(name, "ops method numpy")
     def like_numpy(x: Tensor, along: Any = None, ddof: int = 0, keep: bool = False) -> Tensor:
         return finish(ops.var(x, axes(along), keep, correction=int(ddof)))
-
-    @bind(name, "method")
-    def method(
-        x: Tensor, along: Any = None, ddof: int = 0, keep: bool = False, *, dim: Any = None, correction: Any = None
-    ) -> Tensor:
-        if dim is None and correction is None:
-            return finish(ops.var(x, axes(along), keep, correction=int(ddof)))
-        dialect.refuse("max_method_takes_dim", f"{name}() got an unexpected keyword argument")
-        along = along if dim is None else dim
-        return finish(ops.var(x, axes(along), keep, correction=1 if correction is None else correction))
 
 
 _spread("var", lambda variance: variance)
@@ -154,7 +159,7 @@ def norm(x: Tensor, ord: Any = None, along: Any = None, keep: bool = False, *, d
     is_of_vectors = x.ndim == 1 if along is None else isinstance(along, int) or len(along) == 1
     if not is_of_vectors:
         not_emulated("mindspore.ops.norm", argument=f"the matrix norm {ord}")
-    return norm(x, None, along, keep) if ord == 2 else ops.vector_norm(x, ord, along, keep)  # type: ignore[no-any-return]
+    return norm(x, None, along, keep) if ord == 2 else ops.vector_norm(x, ord, along, keep)
 
 
 @bind("norm", "mint")
@@ -177,6 +182,8 @@ def _scan(operation: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
 
 bind("cumsum", "ops method mint numpy")(_scan(ops.cumsum))
 bind("cumprod", "ops method mint numpy")(_scan(ops.cumprod))
+bind("cummin")(lambda x, along: tuple(ops.cummin(x, along)))
+bind("logcumsumexp", "method")(lambda x, along: ops.logcumsumexp(x, along))
 bind("cummax")(lambda x, along: tuple(ops.cummax(x, along)))
 bind("diff", "ops method mint numpy")(lambda x, n=1, along=-1: ops.diff(x, n, along))
 
@@ -204,3 +211,8 @@ bind("topk", "mint")(lambda x, k, along=-1, largest=True, sorted=True: tuple(ops
 def clip_by_global_norm(x: Any, clip_norm: float = 1.0) -> tuple[Tensor, ...]:
     size = ops.sqrt(ops.reduce_sum(ops.stack([ops.reduce_sum(each * each) for each in x])))
     return tuple(each * clip_norm / ops.clamp(size, clip_norm, math.inf) for each in x)
+
+
+@bind("var_mean", "ops")
+def var_mean(x: Tensor, along: Any = None, ddof: int = 0, keep: bool = False) -> tuple[Tensor, Tensor]:
+    return ops.var(x, axes(along), keep, correction=int(ddof)), ops.mean(x, axes(along), keep)

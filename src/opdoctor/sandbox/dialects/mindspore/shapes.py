@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, bind, dialect
+from opdoctor.sandbox.dialects.mindspore.core import attach, bind, dialect
 from opdoctor.sandbox.dialects.mindspore.creation import plain, shape_of
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.state import state
@@ -24,6 +24,11 @@ bind("reshape_as view_as", "method")(lambda x, y: ops.reshape(x, y.shape))
 bind("ravel", _EVERYWHERE)(lambda x: ops.reshape(x, (-1,)))
 bind("expand_dims", "ops method numpy")(lambda x, along: ops.unsqueeze(x, along))
 bind("unsqueeze")(lambda x, along: ops.unsqueeze(x, along))
+bind("swapdims", "ops method")(lambda x, dim0, dim1: ops.swap_axes(x, dim0, dim1))
+bind("rot90", "ops method")(lambda x, k, along: ops.rot90(x, k, along))
+bind("fliplr", "ops method numpy")(lambda x: ops.flip(x, (1,)))
+bind("flipud", "ops method numpy")(lambda x: ops.flip(x, (0,)))
+bind("sum_to_size", "method")(lambda x, *shape: ops.sum_to(x, shape_of(*shape)))
 bind("swapaxes", _EVERYWHERE)(lambda x, axis0, axis1: ops.swap_axes(x, axis0, axis1))
 bind("transpose", "mint")(lambda x, dim0, dim1: ops.swap_axes(x, dim0, dim1))
 bind("moveaxis", "ops method numpy")(lambda x, source, destination: ops.move_axis(x, source, destination))
@@ -35,7 +40,9 @@ bind("tile", _EVERYWHERE)(lambda x, along: ops.tile(x, shape_of(along)))
 bind("narrow")(lambda x, along, start, length: ops.narrow(x, along, start, length))
 bind("flip", _EVERYWHERE)(lambda x, along: ops.flip(x, _tuple(along)))
 bind("reverse", "ops method")(lambda x, along: ops.flip(x, _tuple(along)))
-bind("roll", _EVERYWHERE)(lambda x, shifts, along=None: ops.roll(x, shifts, along))
+bind("roll", _EVERYWHERE)(
+    lambda x, shifts, along=None: ops.roll(x, _tuple(shifts), along if along is None else _tuple(along))
+)
 bind("tril", _EVERYWHERE)(lambda x, diagonal=0: ops.tril(x, diagonal))
 bind("triu", _EVERYWHERE)(lambda x, diagonal=0: ops.triu(x, diagonal))
 bind("diag", "mint numpy")(lambda x, diagonal=0: ops.diag(x, diagonal))
@@ -72,8 +79,8 @@ def transpose_method(x: Tensor, *order: Any) -> Any:
 
 bind("permute", "method")(lambda x, *order: transpose(x, shape_of(*order)))
 bind("t")(lambda x: transpose(x))
-setattr(MsTensor, "T", property(dialect.call_as("transpose", lambda x: transpose(x))))
-setattr(MsTensor, "mT", property(dialect.call_as("transpose", lambda x: ops.swap_axes(x))))
+attach("T", property(dialect.call_as("transpose", lambda x: transpose(x))))
+attach("mT", property(dialect.call_as("transpose", lambda x: ops.swap_axes(x))))
 
 
 @bind("squeeze", "ops method numpy")
@@ -82,10 +89,10 @@ def squeeze(x: Tensor, along: Any = None) -> Tensor:
         return ops.squeeze(x)
     if any(x.shape[ops.axis_of(axis, x.ndim)] != 1 for axis in _tuple(along)):
         dialect.refuse("squeeze_of_longer_axis", f"cannot squeeze axis {along} of shape {x.shape}")
-    return ops.squeeze(x, along)
+    return ops.squeeze(x, _tuple(along))
 
 
-bind("squeeze", "mint")(lambda x, along: ops.squeeze(x, along))
+bind("squeeze", "mint")(lambda x, along: ops.squeeze(x, _tuple(along)))
 
 
 @bind("flatten", "ops")
@@ -151,7 +158,9 @@ bind("repeat_elements", "ops")(lambda x, rep, along=0: repeat_interleave(x, rep,
 
 @bind("repeat", "method")
 def repeat(x: Tensor, *repeats: Any, along: int | None = None) -> Any:
-    if along is None and dialect.profile.behaviour("repeat_method") != "interleaves":
+    if dialect.profile.behaviour("repeat_method") != "interleaves":
+        if along is not None:
+            raise TypeError("repeat() takes no axis; it tiles the whole tensor")
         return ops.tile(x, shape_of(*repeats))
     return repeat_interleave(x, *repeats) if along is None else repeat_interleave(x, *repeats, along)
 
@@ -162,3 +171,11 @@ def pad(x: Tensor, padding: Any, mode: str = "constant", value: Any = None) -> T
     flat = shape_of(padding)
     pairs = list(zip(flat[::2], flat[1::2]))[::-1]
     return ops.pad(x, [(0, 0)] * (x.ndim - len(pairs)) + pairs, mode, value or 0)
+
+
+@bind("split", "numpy")
+def numpy_split(x: Tensor, indices_or_sections: Any, along: int = 0) -> list[Tensor]:
+    if isinstance(indices_or_sections, int):
+        return list(split_evenly(x, along, indices_or_sections))
+    edges = [0, *indices_or_sections, x.shape[along]]
+    return list(ops.split(x, [end - start for start, end in zip(edges, edges[1:])], along))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.mindspore import context, printing
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, bind, dialect, wrap
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect, wrap
 from opdoctor.sandbox.dialects.mindspore.dtypes import TYPES, dtype_of, supported
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import to_device, to_host
@@ -30,13 +30,9 @@ def from_data(data: Any, dtype: Any = None) -> Tensor:
         if not isinstance(data, np.ndarray):
             raise TypeError(f"a Tensor cannot be made of {type(data).__name__}")
         not_emulated("mindspore.Tensor", argument="an array of objects")
-    is_python_float = values.dtype == FLOAT64 and not isinstance(data, np.ndarray) and not _holds_arrays(data)
+    is_python_float = values.dtype == FLOAT64 and not isinstance(data, np.ndarray)
     wanted = dtype_of(dtype) or (FLOAT32 if is_python_float else supported(values.dtype))
     return ops.from_array(values, state.dtype(wanted))
-
-
-def _holds_arrays(data: Any) -> bool:
-    return isinstance(data, (list, tuple)) and bool(data) and isinstance(data[0], np.ndarray)
 
 
 def _without_tensors(data: Any) -> Any:
@@ -80,7 +76,7 @@ def from_numpy(array: np.ndarray[Any, Any]) -> Tensor:
 
 
 dialect.api("mindspore.from_numpy")(from_numpy)
-setattr(MsTensor, "from_numpy", staticmethod(dialect.public(from_numpy)))
+attach("from_numpy", staticmethod(dialect.public(from_numpy)))
 
 
 def astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
@@ -91,9 +87,14 @@ def astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
 bind("astype to type", "method")(astype)
 bind("cast", "ops")(astype)
 bind("type_as", "method")(lambda x, y: astype(x, y.dtype))
-for _name, _type in dict(
-    float="float32", half="float16", double="float64", int="int32", long="int64", bool="bool"
-).items():
+for _name, _type in {
+    "float": "float32",
+    "half": "float16",
+    "double": "float64",
+    "int": "int32",
+    "long": "int64",
+    "bool": "bool",
+}.items():
     bind(_name, "method")((lambda kind: lambda x: astype(x, kind))(_type))
 
 
@@ -143,8 +144,9 @@ def item(x: Tensor, indices: Any = None) -> Any:
 
 bind("tolist", "method")(lambda x: read(x).tolist())
 bind("numel", "ops method")(lambda x: x.size)
+bind("nelement", "method")(lambda x: x.size)
 bind("size", "ops")(lambda x: x.size)
-bind("shape", "ops numpy")(lambda x: x.shape)
+bind("shape", "ops")(lambda x: x.shape)
 bind("rank", "ops")(lambda x: x.ndim)
 bind("dim ndimension", "method")(lambda x: x.ndim)
 bind("dtype", "ops")(lambda x: TYPES[x.dtype])
@@ -190,6 +192,7 @@ _MEMBERS = {
     "size": _attribute(lambda x: x.size),
     "itemsize": _attribute(lambda x: x.dtype.itemsize),
     "nbytes": _attribute(lambda x: x.data.nbytes),
+    "strides": _attribute(lambda x: x.data.copy().strides),
     "has_init": False,
     "init_data": lambda handle: handle,
     "__len__": _length,
@@ -200,4 +203,4 @@ _MEMBERS = {
     "__copy__": lambda handle: wrap(handle._tensor),
 }
 for _name, _member in _MEMBERS.items():
-    setattr(MsTensor, _name, _member)
+    attach(_name, _member)

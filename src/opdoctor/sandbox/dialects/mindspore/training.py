@@ -10,14 +10,10 @@ import numpy as np
 
 from opdoctor.sandbox.dialects.mindspore.callbacks import RunContext
 from opdoctor.sandbox.dialects.mindspore.cell import Cell
-from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect
+from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect, export_for_training, map_handles
 from opdoctor.sandbox.dialects.mindspore.gradients import GradOperation
 from opdoctor.sandbox.dialects.mindspore.settings import function_named
 from opdoctor.sandbox.trouble import LoopStopped, not_emulated
-
-
-def _export(name: str, *modules: str) -> Any:
-    return dialect.export(*(f"mindspore{module}.{name}" for module in modules))
 
 
 @dialect.export("mindspore.nn.WithLossCell")
@@ -61,7 +57,45 @@ class TrainOneStepCell(Cell):
         return loss
 
 
-@_export("Metric", "", ".train", ".nn")
+@dialect.export("mindspore.nn.ForwardValueAndGrad")
+class ForwardValueAndGrad(Cell):
+    def __init__(
+        self,
+        network: Any,
+        weights: Any = None,
+        get_all: bool = False,
+        get_by_list: bool = False,
+        sens_param: bool = False,
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.sens_param = network, sens_param
+        self._gradient = GradOperation(get_all, get_by_list, sens_param)(network, weights)
+
+    def construct(self, *inputs: Any) -> Any:
+        return self.network(*(inputs[:-1] if self.sens_param else inputs)), self._gradient(*inputs)
+
+
+@dialect.export("mindspore.amp.all_finite")
+def all_finite(inputs: Sequence[Any]) -> Any:
+    return function_named("stack")([function_named("isfinite")(each).all() for each in inputs]).all()
+
+
+@dialect.export("mindspore.amp.StaticLossScaler")
+class StaticLossScaler:
+    def __init__(self, scale_value: float) -> None:
+        self.scale_value = scale_value
+
+    def scale(self, inputs: Any) -> Any:
+        return map_handles(lambda each: function_named("mul")(each, self.scale_value), inputs)
+
+    def unscale(self, inputs: Any) -> Any:
+        return map_handles(lambda each: function_named("div")(each, self.scale_value), inputs)
+
+    def adjust(self, grads_finite: Any) -> bool:
+        return False
+
+
+@export_for_training("Metric", also="mindspore.nn")
 class Metric:
     def __init__(self) -> None:
         pass
@@ -91,7 +125,7 @@ class _Average(Metric):
         return self._total / self._count
 
 
-@_export("Accuracy", "", ".train", ".nn")
+@export_for_training("Accuracy", also="mindspore.nn")
 class Accuracy(_Average):
     def __init__(self, eval_type: str = "classification") -> None:
         if eval_type != "classification":
@@ -103,13 +137,13 @@ class Accuracy(_Average):
         return (scores.argmax(1) == (labels.argmax(1) if labels.shape == scores.shape else labels)).sum(), len(scores)
 
 
-@_export("Loss", "", ".train", ".nn")
+@export_for_training("Loss", also="mindspore.nn")
 class Loss(_Average):
     def _measure(self, *inputs: Any) -> tuple[float, int]:
         return inputs[0].mean(), 1
 
 
-@_export("MAE", "", ".train", ".nn")
+@export_for_training("MAE", also="mindspore.nn")
 class MAE(_Average):
     _power = 1
 
@@ -118,7 +152,7 @@ class MAE(_Average):
         return (abs(actual.reshape(predicted.shape) - predicted) ** self._power).sum(), len(actual)
 
 
-@_export("MSE", "", ".train", ".nn")
+@export_for_training("MSE", also="mindspore.nn")
 class MSE(MAE):
     _power = 2
 
@@ -126,7 +160,7 @@ class MSE(MAE):
 _METRICS = {"acc": Accuracy, "accuracy": Accuracy, "loss": Loss, "mae": MAE, "mse": MSE}
 
 
-@_export("Model", "", ".train")
+@export_for_training("Model")
 class Model:
     def __init__(
         self,
@@ -146,7 +180,9 @@ class Model:
         self.predict_network = network
         self.eval_network = WithEvalCell(network, loss_fn) if eval_network is None else eval_network
         self._eval_indexes = (0, 1, 2) if eval_network is None else eval_indexes
-        self._metrics = metrics if isinstance(metrics, dict) else {name: _metric(name) for name in metrics or ()}
+        self._metrics: dict[str, Any] = (
+            metrics if isinstance(metrics, dict) else {name: _metric(name) for name in metrics or ()}
+        )
 
     def train(
         self,
@@ -234,7 +270,7 @@ class Model:
                 return
 
 
-def _metric(name: str) -> Metric:
+def _metric(name: str) -> Any:
     return (
         _METRICS[name]() if name in _METRICS else not_emulated("mindspore.train.Model", argument=f"the metric {name}")
     )
@@ -244,12 +280,12 @@ def _metric(name: str) -> Metric:
 _checkpoints: dict[str, dict[str, Any]] = {}
 
 
-@_export("save_checkpoint", "", ".train")
+@export_for_training("save_checkpoint")
 def save_checkpoint(save_obj: Cell, ckpt_file_name: str) -> None:
     _checkpoints[ckpt_file_name.removesuffix(".ckpt")] = {each.name: each.clone() for each in save_obj.get_parameters()}
 
 
-@_export("load_checkpoint", "", ".train")
+@export_for_training("load_checkpoint")
 def load_checkpoint(ckpt_file_name: str, net: Cell | None = None) -> dict[str, Any]:
     saved = _checkpoints.get(ckpt_file_name.removesuffix(".ckpt"))
     if saved is None:
@@ -259,7 +295,7 @@ def load_checkpoint(ckpt_file_name: str, net: Cell | None = None) -> dict[str, A
     return dict(saved)
 
 
-@_export("load_param_into_net", "", ".train")
+@export_for_training("load_param_into_net")
 def load_param_into_net(net: Cell, parameter_dict: dict[str, Any], strict_load: bool = False) -> Any:
     own = net.parameters_dict()
     for name in own.keys() & parameter_dict.keys():

@@ -146,6 +146,11 @@ class AssignsAfterUse(nn.Cell):
         return square
 
 
+class BuiltinAbs(nn.Cell):
+    def construct(self, x: Any) -> Any:
+        return abs(x * 3)
+
+
 class Exp(nn.Cell):
     def construct(self, x: Any) -> Any:
         return ops.exp(x)
@@ -211,6 +216,7 @@ IN_BOTH_MODES: dict[str, Any] = {
     "rewrapped_gradient": lambda mode: rewrapped(mode, ms.float32),
     "rewrapped_and_cast_gradient": lambda mode: rewrapped(mode, ms.float64),
     "assignment_changes_saved_value": lambda mode: plain(gradient(mode, AssignsAfterUse)) != [2, 4],
+    "builtin_abs_gradient_is_right": lambda mode: plain(gradient(mode, BuiltinAbs)) == [3, 3],
     "none_gradient_for_leaf": lambda mode: gradient(mode, ReturnsNone),
     "unreduced_broadcast_gradient": lambda mode: list(gradient(mode, ReturnsUnreduced).shape),
     "wrong_dtype_gradient_on_leaf": lambda mode: dtype_name(gradient(mode, ReturnsHalf)),

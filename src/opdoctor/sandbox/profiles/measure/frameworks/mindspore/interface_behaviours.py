@@ -3,12 +3,13 @@
 # mypy: allow-subclassing-any
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
 
-from ...behaviours import behaviour, dtype_name, plain, register
+from ...behaviours import attempt, behaviour, dtype_name, plain, register
 from .eager import gradients, start, tensor
 
 
@@ -35,6 +36,10 @@ ONE_LINERS: dict[str, Any] = {
     "repeat_method": lambda: "tiles" if plain(tensor([1, 2]).repeat(2)) == [1, 2, 1, 2] else "interleaves",
     "transpose_method_of_two_axes": lambda: "swaps" if plain(square().transpose(0, 1))[0] == [1, 3] else "permutes",
     "sens_of_another_shape": lambda: ops.GradOperation(sens_param=True)(ops.exp)(tensor([0]), tensor(1)),
+    "float32_with_float64_scalar": lambda: dtype_name(tensor([1]) * tensor(1, "float64")),
+    "set_data_of_another_shape": lambda: ms.Parameter(tensor([1])).set_data(tensor([1, 2])),
+    "selu_gradient_is_right": lambda: bool(plain(gradients(ops.selu)(tensor([-1]))[0])[0] > 0.6),
+    "prod_of_all_gradient_is_right": lambda: plain(gradients(lambda x: x.prod())(tensor([2, 3]))[0]) == [3, 2],
     "cell_without_construct": lambda: nn.Cell()(tensor([1])),
     "cell_brackets": lambda: repr(nn.Tanh())[len("Tanh") :],
     "dense_default_bias": lambda: "uniform" if nn.Dense(2, 2).bias.asnumpy().any() else "zeros",
@@ -56,6 +61,45 @@ def index_dtypes() -> Any:
         "sum_of_int32": tensor([1], "int32").sum(),
     }
     return {name: dtype_name(result) for name, result in results.items()}
+
+
+@behaviour
+def refused_keywords() -> Any:
+    """For each reducing method, the spellings of "keep the axis" that it takes with neither `axis` nor `dim`."""
+    start()
+
+    def is_refused(method: str, keyword: str) -> bool:
+        calls = [functools.partial(getattr(square(), method), **{axis: 0, keyword: True}) for axis in ("axis", "dim")]
+        return all(attempt(call) == "raises TypeError" for call in calls)
+
+    spellings = ("keepdims", "keep_dims", "keepdim")
+    return {
+        f"mindspore.Tensor.{method}": [keyword for keyword in spellings if is_refused(method, keyword)]
+        for method in ("sum", "mean", "max", "min", "prod", "std", "var")
+    }
+
+
+@behaviour
+def sgd_decays_gamma() -> bool:
+    start()
+    gamma = ms.Parameter(tensor([1]), name="gamma")
+    nn.SGD([gamma], 1.0, weight_decay=0.5)((tensor([0]),))
+    return bool(plain(gamma) != [1])
+
+
+@behaviour
+def running_variance() -> str:
+    start()
+    norm = nn.BatchNorm2d(1, momentum=0.0).set_train()
+    norm(tensor([[[[-1, 1]]]])).asnumpy()
+    return "unbiased" if plain(norm.moving_variance)[0] > 1.5 else "biased"
+
+
+@behaviour
+def max_pool2d_of_channels_gradient_is_right() -> bool:
+    start()
+    x = tensor([[[[1, 0], [0, 0]], [[0, 0], [0, 1]]]])
+    return bool(plain(gradients(lambda x: ops.max_pool2d(x, 2))(x)[0]) == plain(x))
 
 
 class Tripling(nn.Cell):
