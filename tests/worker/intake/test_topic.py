@@ -30,6 +30,10 @@ OURS = {
     "removed API": fenced(OP) + failure("import paddle.fluid", "ModuleNotFoundError: No module named 'paddle.fluid'"),
     "bug with a wish": f"This fails. It would be nice if the message said why.\n{fenced(PROGRAM)}",
     "is it right": f"Could you check this for me?\n{fenced(PROGRAM)}",
+    "from a paper": f"Is this the estimator proposed in the paper?\n{fenced(OP)}",
+    "saving in passing": "为了保存中间结果改了一下，数值差很多\n"
+    + fenced("import torch\nx = torch.ones(1)\nprint(x.grad)\n"),
+    "C++ stack": fenced("C++ Traceback (most recent call last):\n0   egr::Backward()\nFatalError: `SIGSEGV`\n", ""),
     "crash": f"It dies in backward.\n{fenced('Segmentation fault (core dumped)' + chr(10), '')}",
 }
 NOT_OURS = {
@@ -56,6 +60,8 @@ NOT_OURS = {
     "build": "cmake fails while building from source:\n"
     + fenced("torch/csrc/autograd/engine.cpp:12: error: expected ';'\nninja: build stopped\n", ""),
     "optimiser state": "Resuming fails.\n" + failure("optimizer.load_state_dict(state)", "KeyError: 'param_groups'"),
+    "scheduler": f"The cosine schedule gives the wrong learning rate after the optimiser is resumed.\n{TRAINING}",
+    "no device": "torch.cuda.is_available() returns False\n" + fenced(">>> torch.cuda.is_available()\nFalse\n"),
     "resolved": "Thanks, the custom backward works now, with no more errors.",
     "docs remark": "### The doc issue\nThe autograd page does not say when this was added, which is a problem.",
     "saving": f"After saving and loading, the model predicts something else.\n{TRAINING}",

@@ -132,12 +132,14 @@ class _Job:
         return findings
 
     def _requests(self, findings: Sequence[Finding], reproduced: bool | None) -> list[Finding]:
-        """Once the cause is found, nothing more is asked for."""
+        """Once the cause is found, only an op that could not be read is still asked for."""
         reading, selection = self._reading, self._reading.selection
         if reading.notebook_error:
             return [notices.unreadable_notebook(reading.notebook_error)]
-        asked = [notices.unreadable(code) for code in selection.unreadable[:MOST_PROGRAMS]]
-        if verdict_of(findings) in (Verdict.FAULTY, Verdict.ENVIRONMENT):
+        settled = verdict_of(findings) in (Verdict.FAULTY, Verdict.ENVIRONMENT)
+        unreadable = [code for code in selection.unreadable if not settled or subjects.defines_op(code)]
+        asked = [notices.unreadable(code) for code in unreadable[:MOST_PROGRAMS]]
+        if settled:
             return asked
         asked += [notices.incomplete(each.lacks) for each in selection.programs or selection.snippets if each.lacks][:1]
         if not self._runs:

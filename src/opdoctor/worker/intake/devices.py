@@ -57,6 +57,9 @@ _MODES: dict[Mode, re.Pattern[str]] = {
 def device_in(statements: Sequence[str], printed: Sequence[str], code: str) -> Device | None:
     """`printed` lines count for what they prove; the words in them are a last resort."""
     candidates = [candidate for statement in statements for candidate in _stated(statement)]
+    if len({device for strength, device in candidates if strength == _FORM}) > 2:
+        # The form's choices have all been left in.
+        candidates = [candidate for candidate in candidates if candidate[0] != _FORM]
     candidates += [candidate for statement in (*statements, *printed) for candidate in _shown(statement)]
     candidates += [(_HINT, device) for text in printed if len(text) < _LONGEST_NOTE for _, device in _stated(text)]
     if chosen := device_chosen_by(code):

@@ -32,7 +32,7 @@ _REMARK = re.compile(r"(?<=[\w)\]:]) ++(?:(?:<[-=]++|←) ?[^\W\d]|(?:// ?)?[\u4
 _BRACKETED = re.compile(r"(?<=\S)[(\[].*[)\]]|(?<== )[(\[].*[)\]]")
 _SUBSCRIPT = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]")
 _TOKEN = re.compile(r"\w++|[^\w\s]")
-_NOT_WORDS = frozenset({*keyword.kwlist, "match", "case", "print"})
+_NOT_WORDS = frozenset({*keyword.kwlist, "match", "case", "print"}) - {"True", "False", "None"}
 
 
 def _code(text: str) -> str:
@@ -40,10 +40,10 @@ def _code(text: str) -> str:
 
 
 def _longest_phrase(code: str) -> int:
-    """Python never puts two names side by side."""
+    """Python never puts a name right after another, or after a call."""
     longest = current = 1
     for left, right in pairwise(_TOKEN.findall(code)):
-        side_by_side = left[0].isalnum() and right[0].isalnum() and not {left, right} & _NOT_WORDS
+        side_by_side = (left[0].isalnum() or left == ")") and right[0].isalnum() and not {left, right} & _NOT_WORDS
         current += side_by_side
         longest = max(longest, current)
     return longest

@@ -52,7 +52,8 @@ def select(passages: Sequence[Passage], framework: Framework | None, *, logged_e
     read = _within_budget(passages)
     selection = Selection(left_unread=len(passages) - len(read))
     pieces: list[Code] = []
-    changes, broken = [], []
+    changes: list[Code] = []
+    broken = []
     for passage in read:
         code = _without_trailing_words(at_margin(passage.lines, repair=None))
         if code.statements:

@@ -154,7 +154,7 @@ def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> 
     reading.relevant = (
         reading.is_doc_page
         or bool(reading.directives)
-        or topic.is_relevant(segments.prose, [*reading.selection.codes, *examples], reading.incident)
+        or topic.is_relevant(segments.prose, log, [*reading.selection.codes, *examples], reading.incident)
     )
 
 

@@ -18,7 +18,7 @@ _TEMPLATE_TEXT = re.compile(
     r"|(?:预测若用|请提供|请您提供|请描述|please (?:delete|provide|fill|specify))[^;。]{0,200}+"
     r"|(?:如果您反馈|请确认您).*"
     rf"|\(?{_CHOICE}(?: ?[/、|] ?{_CHOICE}){{2,4}}\)?|\({_CHOICE} ?/ ?{_CHOICE}\)"
-    r"|^[-* ]*+\[ \].*",
+    r"|`/device \w{1,8}`</br>|^[-* ]*+\[ \].*",
     re.IGNORECASE,
 )
 _NUMBERED_FIELD = re.compile(r"\s\d\) ?(?=[A-Za-z\u4e00-\u9fff])")
@@ -27,7 +27,8 @@ _LABEL_ONLY = re.compile(r"#{1,6} .{1,60}|.{1,60}:|【.{1,30}】")
 _CLAUSE_END = re.compile(r"[,;。!]|\. |\b(?:but|while|whereas)\b|但是?|可是|而")
 _WORKS = re.compile(
     r"\b(?:works?|worked|working|fine|ok|okay|pass(?:es|ed)?|used to|correct(?:ly)?|no (?:error|problem|issue))\b"
-    r"|正常|没问题|没有问题|没事|不报错|能用|可以跑|能跑|好的|是对的|之前|以前|原来|同事|同学",
+    r"|(?:not|n't) reproduce"
+    r"|正常|(?:无法|没有?|不能)复现|没问题|没有问题|没事|不报错|能用|可以跑|能跑|好的|是对的|之前|以前|原来|同事|同学",
     re.IGNORECASE,
 )
 _DOES_NOT_WORK = re.compile(
@@ -44,7 +45,7 @@ def statements_in(lines: Sequence[Line]) -> list[str]:
     """In half-width characters, one field a line. A label whose answer is on the next line is joined to it."""
     found: list[str] = []
     label = ""
-    for text in _with_tables_turned([line.text[:_LONGEST_LINE].strip() for line in lines]):
+    for text in _with_tables_turned([" ".join(line.text[:_LONGEST_LINE].split()) for line in lines]):
         if len(found) >= _MOST_LINES:
             break
         if text and (label or _WORTH_READING.search(text)):
@@ -73,6 +74,6 @@ def _with_tables_turned(texts: Sequence[str]) -> Iterator[str]:
 def clauses(statement: str) -> Iterator[tuple[str, int]]:
     """Each with a weight: +1 where it fails there, and -3 where it works there or is only asked about."""
     for clause in _CLAUSE_END.split(statement):
-        fails = bool(_DOES_NOT_WORK.search(clause))
+        fails = bool(_DOES_NOT_WORK.search(clause)) and not re.search("reproduce|复现", clause)
         elsewhere = _WONDERS.search(clause) or (_WORKS.search(clause) and not fails)
         yield clause, -3 if elsewhere else fails

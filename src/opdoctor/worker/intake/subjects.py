@@ -9,9 +9,10 @@ _OP = re.compile(
     r"|\bCustom\(|@(?:ops\.)?(?:kernel|ms_kernel|ms_hybrid)\b|\bcustom_op\(|\bpy_func\(|\bstatic_pylayer\("
 )
 _GRADIENT = re.compile(
-    r"\bbackward\(|(?:\b|_)(?:grad|gradients?|gradcheck|gradgradcheck|jacobian|jacrev|jacfwd|hessian|vjp|jvp)\("
+    r"\bbackward\(|\b(?:grad|value_and_grad|gradients?|gradcheck|gradgradcheck|jacobian|jacrev|jacfwd|hessian|vjp|jvp)\("
     r"|\.grad(?:_fn)?\b|\bGradOperation\b|\bTrainOneStep|\.(?:fit|minimize)\(|\bmodel\.train\(\w"
 )
+_TRAINING = re.compile(r"\.(?:backward|fit|minimize|train)\(|TrainOneStep|value_and_grad\(")
 _TRACKING = re.compile(r"requires_grad_?\s?[=(]\s?(?:True|\))|stop_gradient\s?=\s?False")
 
 
@@ -27,6 +28,11 @@ def takes_gradient(code: Code) -> bool:
 
 def mentions_gradient(source: str) -> bool:
     return bool(_GRADIENT.search(source))
+
+
+def reads_gradient(code: Code) -> bool:
+    """Training code calls backward whatever its report is about. Code that looks at a gradient is another matter."""
+    return mentions_gradient(_TRAINING.sub("", code.source))
 
 
 def concerns_autograd(code: Code) -> bool:

@@ -43,9 +43,14 @@ def _candidates(statements: Sequence[str], framework: Framework, was_printed: bo
     name = _NAMES[framework]
     named = re.compile(rf"(?<![a-z]){name}{_BUILD}(?P<link>{_LINK})(?<![\d]){_NUMBER}", re.IGNORECASE)
     dumped = re.compile(name + _DUMPED, re.IGNORECASE)
+    labelled = re.compile(
+        rf"{name} ?(?:version|版本)[^:|,.]{{0,30}}[:|](?P<answer>[^\d:|]{{0,20}}[\w.]*)", re.IGNORECASE
+    )
     for statement in statements:
         if was_printed and (printed := _PRINTED.fullmatch(statement)):
             yield _FIELD, printed["number"]
+        if (label := labelled.search(statement)) and (answer := _ANY_NUMBER.search(label["answer"])):
+            yield _PACKAGE, answer["number"]
         link = _IN_LINK.search(statement)
         if link and framework in link[0]:
             yield _HINT, link["number"]

@@ -15,6 +15,8 @@ from opdoctor.worker.wording import Message
 
 _IN_THE_LOG = Message("the error in your log", "日志中的报错")
 _NOT_REPRODUCED = Message("The code as posted did not raise it here.", "贴出的代码在我们这里没有触发该错误。")
+# Each of these kills the process on some real framework, where the engine reports it instead.
+_CAN_CRASH = {"framework-bug", "missing-gradient", "kernel-fault", "graph-freed"}
 _WORD = re.compile(r"[A-Za-z_]{2,}")
 _OPENING_WORDS = 12
 _SHARE_IN_COMMON = 0.7
@@ -36,11 +38,14 @@ def reconcile(
         return Reconciled(from_log, None)
     if explanation := _explanation(incident, from_log[-1], runs):
         merged = [_with_log(finding, incident) if finding is explanation else finding for finding in found]
-        return Reconciled(merged, True)
+        # What a profile says of a device that we lack has not been reproduced here.
+        is_hearsay = explanation.verdict is Verdict.ENVIRONMENT and incident.failure is None
+        return Reconciled(merged, None if is_hearsay else True)
     if incident.is_cut_off or incident.is_consequence:
         return Reconciled(found + (from_log if verdict_of(found) is Verdict.CLEAN else []), None)
     ran_to_the_end = whole_program_ran and verdict_of(found) in (Verdict.CLEAN, Verdict.FAULTY)
-    return Reconciled(found + [_unreproduced(finding, doubted=ran_to_the_end) for finding in from_log], False)
+    kept = [_unreproduced(finding, doubted=ran_to_the_end) for finding in from_log]
+    return Reconciled(found + kept, None if verdict_of(found) is Verdict.INCONCLUSIVE else False)
 
 
 def _explanation(incident: Incident, from_log: Finding, runs: Sequence[Examination]) -> Finding | None:
@@ -48,14 +53,14 @@ def _explanation(incident: Incident, from_log: Finding, runs: Sequence[Examinati
     for run in runs:
         raised = run.error is not None and _is_same_error(incident, run.error)
         errors = [finding for finding in worst_first(run.findings) if finding.severity is Severity.ERROR]
-        for finding in errors:
-            if finding.code == from_log.code and (raised or from_log.code != "runtime-error"):
-                return finding
+        alike = [finding for finding in errors if finding.code == from_log.code]
+        if alike and (raised or from_log.code != "runtime-error"):
+            return next((finding for finding in alike if finding.op == from_log.op), alike[0])
         if raised and run.findings:
             return worst_first(run.findings)[0]
         if incident.failure and incident.failure.fatal_signal:
             for finding in errors:
-                if finding.code in ("framework-bug", "missing-gradient", "kernel-fault", "graph-freed"):
+                if finding.code in _CAN_CRASH:
                     return finding
     return None
 
