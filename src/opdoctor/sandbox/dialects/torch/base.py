@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from opdoctor.sandbox.dialects.common.binding import Function, Saves
 from opdoctor.sandbox.dialects.common.dialect import Dialect
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
+from opdoctor.sandbox.dialects.common.namespace import Namespace
 from opdoctor.sandbox.dialects.common.placeholder import Placeholder
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
 from opdoctor.sandbox.engine import errors
@@ -35,8 +37,12 @@ class LinAlgError(RuntimeError):
 
 
 class TorchDialect(Dialect):
+    # The namespaces of other packages that build on this one.
+    companions: ClassVar[list[Namespace]] = []
+
     def activate(self, profile: Profile, device: str | None, mode: str | None) -> None:
         super().activate(profile, device, mode)
+        sys.meta_path[:0] = self.companions
         self.namespace.add("torch.__version__", profile.stated_version or profile.version)
 
     def translate(self, error: errors.EngineError) -> Exception:
