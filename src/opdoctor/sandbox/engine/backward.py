@@ -10,8 +10,7 @@ from typing import Any
 from opdoctor.sandbox import program
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.calls import Call
-from opdoctor.sandbox.engine.nodes import Node
-from opdoctor.sandbox.engine.primitive import check_saved
+from opdoctor.sandbox.engine.nodes import Node, check_unchanged
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -112,7 +111,9 @@ class _Walk:
         if node.freed_by is not None and not state.policy.may_revisit(node):
             return
         state.call = derived = self._derivative(node, senders)
-        check_saved(node)
+        for saved in node.stamps:
+            if saved[0].writes != saved[1]:
+                check_unchanged(saved, node.call)
         for parent, result in zip(parents, node.backward(gradient, parents)):
             if parent is not None and result is not None:
                 self._send(parent, result, [derived] if derived else [])
@@ -127,8 +128,10 @@ class _Walk:
         if derived is None:
             derived = self.backward_pass.derivatives[call] = call.derivative(call.scope or state.scope)
             derived.tracked = derived.grad_mode = self.backward_pass.create_graph
+            derived.inputs = senders
             state.record(derived)
-        derived.inputs += [sender for sender in senders if sender is not derived]
+        else:
+            derived.inputs += [sender for sender in senders if sender is not derived]
         return derived
 
     def _deliver(self, node: Node, gradient: Tensor, senders: list[Call], wanted: bool) -> None:

@@ -19,7 +19,7 @@ from opdoctor.sandbox import engine
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule, module_of
 from opdoctor.sandbox.engine.dtypes import FLOAT32, FLOATS, HALVES
 from opdoctor.sandbox.engine.errors import EngineError, OutOfRange, ShapeError, SingularMatrix
-from opdoctor.sandbox.engine.nodes import Node, Stamp, check_unchanged, next_age
+from opdoctor.sandbox.engine.nodes import Node, Stamp, next_age
 from opdoctor.sandbox.engine.state import WORK_PER_PRIMITIVE, state
 from opdoctor.sandbox.engine.tensor import Storage, Tensor
 
@@ -66,7 +66,7 @@ class Primitive:
             if type(operand) is Tensor:
                 data = operand.data
                 arrays.append(data)
-                if sample is None or data.dtype in HALVES:
+                if sample is None or data.itemsize == 2:
                     sample = data
                 if (operand.node if operand.view is None else operand.current_node()) is not None:
                     tracked = True
@@ -74,7 +74,7 @@ class Primitive:
                 arrays.append(operand)
         xp = np if type(sample) is np.ndarray else module_of(sample)
         try:
-            if sample.dtype in HALVES and not self.moves_only:
+            if sample.itemsize == 2 and sample.dtype in HALVES and not self.moves_only:
                 data = self._through_float32(xp, arrays, settings, sample.dtype)
             else:
                 data = self.forward(xp, *arrays, **settings)
@@ -125,7 +125,9 @@ class PrimitiveNode(Node):
         self.primitive = primitive
         self.settings = settings
         parents: list[Node | None] = []
-        values = [None if type(operand) is Tensor else operand for operand in inputs]
+        values: list[Any] = []
+        for operand in inputs:
+            values.append(None if type(operand) is Tensor else operand)
         stamps: list[Stamp] = []
         for operand, vjp in zip(inputs, primitive.vjps):
             if vjp is None or type(operand) is not Tensor or operand.node is None:
@@ -155,16 +157,17 @@ class PrimitiveNode(Node):
             if parent is None or vjp is None:
                 results.append(None)
                 continue
-            result = vjp.function(gradient, *[self._argument(source, key) for source, key in vjp.arguments])
+            arguments = [gradient]
+            for source, key in vjp.arguments:
+                arguments.append(self.values[key] if source == _INPUT else self._argument(source, key))
+            result = vjp.function(*arguments)
             data = result.data
-            if data.shape != parent.shape or data.dtype != parent.dtype:
+            if data.shape != parent.shape or (data.dtype is not parent.dtype and data.dtype != parent.dtype):
                 result = fitted(result, parent)
             results.append(result)
         return results
 
     def _argument(self, source: int, key: Any) -> Any:
-        if source == _INPUT:
-            return self.values[key]
         if source == _SETTING:
             return self.settings[key]
         if source == _SHAPE:
@@ -187,12 +190,6 @@ class PrimitiveNode(Node):
                 self.values[position] = copy = Tensor(value.data.copy())
                 copy.node = value.node
         self.stamps = [(Storage(), 0, None) if each[0] is storage else each for each in self.stamps]
-
-
-def check_saved(node: Node) -> None:
-    for saved in node.stamps:
-        if saved[0].writes != saved[1]:
-            check_unchanged(saved, node.call)
 
 
 def fitted(gradient: Tensor, node: Node) -> Tensor:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.dtypes import DType
 from opdoctor.sandbox.engine.state import MAX_RECORDED_CALLS, state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.observation.observer import Observer
@@ -48,6 +50,12 @@ class GraphDump(Observer):
         )
 
 
+@functools.cache
+def _dtype_name(dtype: DType) -> str:
+    """NumPy works the name out anew each time, which would be half the cost of a large graph."""
+    return dtype.name
+
+
 def _node(call: Call, ids: dict[Call, str]) -> dict[str, Any]:
     arrives = call.order > 0 and call.op == "grad"
     is_leaf = arrives or not (call.inputs or call.order)
@@ -62,7 +70,7 @@ def _node(call: Call, ids: dict[Call, str]) -> dict[str, Any]:
         "kind": "custom" if call.custom is not None else "leaf" if is_leaf else "op",
         "name": subject.name and f"{subject.name}.grad" if arrives else call.name,
         "shape": described.shape,
-        "dtype": None if described.dtype is None else described.dtype.name,
+        "dtype": None if described.dtype is None else _dtype_name(described.dtype),
         "saved": saved,
         "forward": ids.get(call.source) if call.source is not None else None,
     }

@@ -34,13 +34,20 @@ def bound(dialect: Dialect, function: Function, dotted: str, op: str, saves: Sav
     """`dotted` is the name to look up in the profile, and `op` the name of the graph node."""
     code = function.__code__
     keywords = frozenset(code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount])
+    handle_type = dialect.handle
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
         caller = sys._getframe(1)
         line = caller.f_lineno if caller.f_code.co_filename == program.FILENAME else program.current_line()
         handles: list[Handle] = []
-        values = [each if type(each) in _PLAIN else _unwrapped(each, handles) for each in args]
+        values = []
+        for each in args:
+            if type(each) is handle_type:
+                handles.append(each)
+                values.append(each._tensor)
+            else:
+                values.append(each if type(each) in _PLAIN else _unwrapped(each, handles))
         if kwargs:
             if not keywords.issuperset(kwargs):
                 kwargs = dialect.adapt_keywords(dotted, keywords, kwargs)
@@ -68,7 +75,9 @@ def bound(dialect: Dialect, function: Function, dotted: str, op: str, saves: Sav
             state.on_call(call, [handle._tensor for handle in handles], result)
         if state.recording and len(state.calls) < MAX_RECORDED_CALLS:
             state.calls.append(call)
-        return _Results(dialect, call, handles, nodes, saves).wrapped(result)
+        if type(result) is Tensor:
+            return _handle_for(result, handle_type, call, handles, nodes, saves)
+        return _wrapped(result, lambda tensor: _handle_for(tensor, handle_type, call, handles, nodes, saves))
 
     return public
 
@@ -91,76 +100,69 @@ def _unwrapped(value: Any, handles: list[Handle]) -> Any:
     return value
 
 
-class _Results:
-    __slots__ = ("call", "dialect", "handles", "nodes", "saves")
+def _wrapped(result: Any, handle_for: Callable[[Tensor], Handle]) -> Any:
+    if type(result) is Tensor:
+        return handle_for(result)
+    if isinstance(result, (list, tuple)) and result and not _PLAIN.issuperset(map(type, result)):
+        items = [_wrapped(item, handle_for) for item in result]
+        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+    return result
 
-    def __init__(self, dialect: Dialect, call: Call, handles: list[Handle], nodes: list[Node], saves: Saves | None):
-        self.dialect = dialect
-        self.call = call
-        self.handles = handles
-        self.nodes = nodes
-        self.saves = saves
 
-    def wrapped(self, result: Any) -> Any:
-        if type(result) is Tensor:
-            return self._handle_for(result)
-        if isinstance(result, (list, tuple)) and result and not _PLAIN.issuperset(map(type, result)):
-            items = [self.wrapped(item) for item in result]
-            return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
-        return result
-
-    def _handle_for(self, tensor: Tensor) -> Handle:
-        call = self.call
-        is_view = False
-        for handle in self.handles:
-            given = handle._tensor
-            if given.storage is tensor.storage:
-                is_view = True
-                if given is tensor:
-                    return self._returned_input(handle)
-        if not is_view:
-            # A composite may end in a reshape of its own temporary, which is no view of anything the user has.
-            tensor.view = None
-        if call.shape is None:
-            call.shape, call.dtype = tensor.data.shape, tensor.data.dtype
-        if tensor.leaf is None or tensor.origin is None:
-            tensor.origin = call
-            if tensor.leaf is not None:
-                tensor.leaf.call, call.starts_graph = call, True
-        if tensor.node is not None:
-            call.tracked = True
-            self._settle_saved(tensor, tensor.node, is_view)
-        result = object.__new__(self.dialect.handle)
-        result._tensor = tensor
-        return result
-
-    def _returned_input(self, handle: Handle) -> Handle:
-        tensor, call = handle._tensor, self.call
-        if tensor.storage.writer is call:
-            call.shape, call.dtype = tensor.shape, tensor.dtype
-            call.tracked = state.grad_enabled and tensor.requires_grad
-            if tensor.leaf is None:
-                tensor.origin = call
-        return handle
-
-    def _settle_saved(self, tensor: Tensor, node: Node, is_view: bool) -> None:
-        saves, call = self.saves or "", self.call
-        if (saves or len(self.nodes) > 1) and not is_view and "output" not in saves:
-            # That a step of our decomposition needs the result must not forbid writes that the framework allows.
-            for step in self.nodes:
-                if any(stamp[0] is tensor.storage for stamp in step.stamps):
-                    step.keep_private_copy(tensor.storage)
-        if "inputs" in saves:
-            for handle in self.handles:
-                node.watch(handle._tensor)
-        if "output" in saves:
-            node.watch(tensor)
-        for step in self.nodes:
-            for _, _, origin in step.stamps:
+def _handle_for(
+    tensor: Tensor, kind: type[Handle], call: Call, given: list[Handle], nodes: list[Node], saves: Saves | None
+) -> Handle:
+    is_view = False
+    for handle in given:
+        if handle._tensor.storage is tensor.storage:
+            is_view = True
+            if handle._tensor is tensor:
+                _note_returned_input(tensor, call)
+                return handle
+    if not is_view:
+        # A composite may end in a reshape of its own temporary, which is no view of anything the user has.
+        tensor.view = None
+    if call.shape is None:
+        call.shape, call.dtype = tensor.data.shape, tensor.data.dtype
+    if tensor.leaf is None:
+        tensor.origin = call
+    elif tensor.origin is None:
+        tensor.origin = tensor.leaf.call = call
+        call.starts_graph = True
+    if tensor.node is not None:
+        call.tracked = True
+        if saves or (len(nodes) > 1 and not is_view):
+            _save_as_the_framework_does(tensor, tensor.node, given, [] if is_view else nodes, saves or "")
+        for node in nodes:
+            for _, _, origin in node.stamps:
                 if origin is call:
                     call.saves_output = True
                 elif origin is not None and origin not in call.saved:
                     call.saved += (origin,)
+    result = object.__new__(kind)
+    result._tensor = tensor
+    return result
+
+
+def _note_returned_input(tensor: Tensor, call: Call) -> None:
+    if tensor.storage.writer is call:
+        call.shape, call.dtype = tensor.shape, tensor.dtype
+        call.tracked = state.grad_enabled and tensor.requires_grad
+        if tensor.leaf is None:
+            tensor.origin = call
+
+
+def _save_as_the_framework_does(result: Tensor, last: Node, given: list[Handle], nodes: list[Node], saves: str) -> None:
+    if "output" in saves:
+        last.watch(result)
+    else:
+        # That a step of our decomposition needs the result must not forbid writes that the framework allows.
+        for node in nodes:
+            if any(stamp[0] is result.storage for stamp in node.stamps):
+                node.keep_private_copy(result.storage)
+    if "inputs" in saves:
+        for handle in given:
+            last.watch(handle._tensor)
 
 
 def in_place(function: Function) -> Function:

@@ -6,10 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy import ndarray
+
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule
-from opdoctor.sandbox.engine.dtypes import BOOL
+from opdoctor.sandbox.engine.dtypes import BOOL, FLOAT32, FLOAT64
 from opdoctor.sandbox.engine.ops.creation import as_tensor, cast, floated, full_like, promoted, result_dtype
 from opdoctor.sandbox.engine.primitive import Primitive, primitive
+from opdoctor.sandbox.engine.state import WORK_PER_PRIMITIVE, state
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
 
 __all__ = [
@@ -23,7 +27,26 @@ Binary = Callable[[Operand, Operand], Tensor]
 
 
 def promoting(operation: Primitive) -> Binary:
-    return lambda a, b: operation(*promoted(a, b))
+    forward = operation.forward
+
+    def apply(a: Operand, b: Operand) -> Tensor:
+        if type(a) is Tensor:
+            left, right = a.data, b.data if type(b) is Tensor else b
+            dtype = left.dtype
+            alike = (
+                type(right) is float
+                or type(right) is int
+                or (type(right) is ndarray and right.shape == left.shape and right.dtype is dtype)
+            )
+            if alike and (dtype is FLOAT32 or dtype is FLOAT64) and type(left) is ndarray and left.ndim:
+                if state.grad_enabled or state.on_primitive is not None:
+                    return operation(a, b)
+                # Most of a backward pass is this case, where there is nothing to promote, record or go wrong.
+                state.work += WORK_PER_PRIMITIVE + 2 * left.size
+                return Tensor(forward(np, left, right))
+        return operation(*promoted(a, b))
+
+    return apply
 
 
 def on_floats(operation: Primitive) -> Unary:
