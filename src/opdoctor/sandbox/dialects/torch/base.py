@@ -13,6 +13,7 @@ from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.common.namespace import Namespace
 from opdoctor.sandbox.dialects.common.placeholder import Placeholder
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
+from opdoctor.sandbox.dialects.torch.version_checks import SAVES
 from opdoctor.sandbox.engine import errors
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.profiles.store import Profile
@@ -32,8 +33,7 @@ _MESSAGES: dict[type[errors.EngineError], str] = {
 }
 
 
-class LinAlgError(RuntimeError):
-    pass
+LinAlgError = type("_LinAlgError", (RuntimeError,), {"__module__": "torch._C"})
 
 
 class TorchDialect(Dialect):
@@ -49,7 +49,8 @@ class TorchDialect(Dialect):
         if isinstance(error, errors.OutOfRange):
             return IndexError(str(error))
         if isinstance(error, errors.SingularMatrix):
-            return LinAlgError(str(error))
+            singular: Exception = LinAlgError(str(error))
+            return singular
         return RuntimeError(_MESSAGES.get(type(error), str(error)))
 
     def adapt_keywords(self, dotted: str, accepted: Collection[str], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -57,7 +58,7 @@ class TorchDialect(Dialect):
         return {spelt[key] if spelt.get(key) in accepted else key: value for key, value in kwargs.items()}
 
     def _bind(self, function: Function, dotted: str, saves: Saves | None) -> Function:
-        public = super()._bind(function, dotted, saves)
+        public = super()._bind(function, dotted, saves or SAVES.get(dotted.rpartition(".")[2]))
         if dotted.startswith("torch.Tensor."):
             return public
         checked = _as_function(public, dotted)

@@ -109,19 +109,17 @@ def _described(cls: type[Function]) -> CustomOp:
 
 
 def _in_declared_order(cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """Keywords become positions. Defaults are filled in up to the last argument, or all for `setup_context`."""
+    """Keywords become positions, and may leave no gap. Only for `setup_context` are defaults filled in."""
     separate = _separates_context(cls)
-    signature = inspect.signature(cls.forward)
     try:
-        given = signature.bind(*([] if separate else [None]), *args, **kwargs)
+        given = inspect.signature(cls.forward).bind(*([] if separate else [None]), *args, **kwargs)
+        if separate:
+            given.apply_defaults()
+        if given.kwargs:
+            raise TypeError(f"cannot be given {next(iter(given.kwargs))!r} by keyword alone")
     except TypeError as error:
         raise with_fault(TypeError(f"{cls.__name__}.forward() {error}"), "forward-signature", op=cls.__name__) from None
-    names = list(signature.parameters)
-    count = None if separate else 1 + max(names.index(name) for name in given.arguments)
-    given.apply_defaults()
-    if given.kwargs:
-        not_emulated("torch.autograd.Function.apply", argument=next(iter(given.kwargs)))
-    return given.args[int(not separate) : count]
+    return given.args[int(not separate) :]
 
 
 def _apply(cls: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

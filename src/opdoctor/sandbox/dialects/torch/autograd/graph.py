@@ -7,6 +7,7 @@ from typing import Any
 
 from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.nodes import Leaf, Node
+from opdoctor.sandbox.engine.tensor import Tensor
 
 # Any other op's node is named by its own name in camel case, followed by "Backward0".
 _NAMES = {
@@ -17,6 +18,8 @@ _NAMES = {
     "MulBackward0": "multiply dropout",
     "DivBackward0": "divide true_divide normalize",
     "SubBackward0": "subtract",
+    "MaxBackward1": "max",
+    "MinBackward1": "min",
     "RsubBackward1": "rsub",
     "PowBackward0": "square",
     "ClampBackward1": "clamp clip",
@@ -39,10 +42,6 @@ _NAMES = {
 _BY_OP = {op: name for name, ops in _NAMES.items() for op in ops.split()}
 # These depend on the number of dimensions of the result; the last name serves for any more.
 _BY_RESULT = {
-    "sum": ("SumBackward0", "SumBackward1"),
-    "mean": ("MeanBackward0", "MeanBackward1"),
-    "max": ("MaxBackward1", "MaxBackward0"),
-    "min": ("MinBackward1", "MinBackward0"),
     "matmul": ("DotBackward0", "MvBackward0", "MmBackward0", "UnsafeViewBackward0"),
     "linear": ("ViewBackward0", "ViewBackward0", "AddmmBackward0", "ViewBackward0"),
 }
@@ -78,11 +77,6 @@ def backward_name(call: Call | None) -> str:
     if call.custom is not None:
         return f"{call.op}Backward"
     op, ndim = call.op.strip("_"), len(call.shape or ())
-    if op == "getitem":
-        source_ndim = len(call.inputs[0].shape or ()) if call.inputs else ndim
-        return (
-            "IndexBackward0" if len(call.inputs) > 1 else "SelectBackward0" if ndim < source_ndim else "SliceBackward0"
-        )
     if op in _BY_RESULT:
         return _BY_RESULT[op][min(ndim, len(_BY_RESULT[op]) - 1)]
     return _BY_OP.get(op) or op.title().replace("_", "") + "Backward0"
@@ -100,7 +94,13 @@ def grad_fn_of(node: Node | None) -> Any:
     for holder in (node, *node.parents[:1]):
         if holder is not None and holder.call is node.call and "grad_fn" in vars(holder):
             return vars(holder)["grad_fn"]
-    made = vars(node)["grad_fn"] = _node_class(
-        "AccumulateGrad" if isinstance(node, Leaf) else backward_name(node.call)
-    )(node)
+    name = "AccumulateGrad" if isinstance(node, Leaf) else vars(node).get("shown_as") or backward_name(node.call)
+    made = vars(node)["grad_fn"] = _node_class(name)(node)
     return made
+
+
+def shown_as(name: str, result: Tensor) -> Tensor:
+    """For a function whose node has another name for some arguments."""
+    if result.node is not None:
+        vars(result.node)["shown_as"] = name
+    return result

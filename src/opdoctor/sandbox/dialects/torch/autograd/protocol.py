@@ -170,7 +170,7 @@ class Application:
             return None
         if not isinstance(result, TorchTensor):
             got = type(result).__name__
-            wrong_type = TypeError(f"expected Variable or None (got {got})")
+            wrong_type = RuntimeError(f"expected Variable or None (got {got})")
             raise self.call.failure(wrong_type, "gradient-not-tensor", input=given.name, got=got)
         if not given.needs_gradient:
             return None

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from opdoctor.sandbox.dialects.torch.arguments import distinct, number, require_same_dtype, return_type
+from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import api, dialect, function
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
 from opdoctor.sandbox.engine import ops
@@ -207,7 +208,10 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 def power(input: Operand, exponent: Operand) -> Tensor:
     if isinstance(exponent, int) and exponent < 0 and isinstance(input, Tensor) and not input.is_float:
         raise RuntimeError("Integers to negative integer powers are not allowed.")
-    return ops.power(input, exponent)
+    result = ops.power(input, exponent)
+    if not isinstance(exponent, Tensor):
+        return result
+    return shown_as("PowBackward1" if isinstance(input, Tensor) else "PowBackward2", result)
 
 
 @function("float_power", inplace=True)

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.torch.arguments import integer, number, require_indices, require_same_dtype
+from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import api, dialect, function, method
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES
+from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
 from opdoctor.sandbox.engine import inplace, ops
 from opdoctor.sandbox.engine.dtypes import BOOL, UINT8
 from opdoctor.sandbox.engine.errors import OutOfRange
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
 
 _EVERYTHING = slice(None)
+_SUBSCRIPTS: dict[type, str] = {int: "SelectBackward0", slice: "SliceBackward0", type(None): "UnsqueezeBackward0"}
 _REDUCTIONS: dict[Any, Any] = {
     None: "assign",
     "add": "add",
@@ -61,7 +64,13 @@ def _located(x: Tensor, index: Any) -> tuple[Tensor, ops.Index]:
 
 
 def _getitem(input: Tensor, index: Any) -> Tensor:
-    return ops.getitem(*_located(input, index))
+    target, parts = _located(input, index)
+    result = ops.getitem(target, parts)
+    if result.node is None:
+        return result
+    effective = [part for part in parts if part is not ... and not (type(part) is slice and part == _EVERYTHING)]
+    last = type(effective[-1]) if effective else slice
+    return shown_as(_SUBSCRIPTS[last] if ops.is_basic(parts) else "IndexBackward0", result)
 
 
 def _setitem(input: Tensor, index: Any, value: Any) -> Tensor:
@@ -76,7 +85,14 @@ def _setitem(input: Tensor, index: Any, value: Any) -> Tensor:
 
 
 dialect.operator("__getitem__", "getitem", _getitem)
-dialect.operator("__setitem__", "setitem", _setitem)
+_assignment = dialect.call_as("setitem", _setitem)
+
+
+def _assign(self: TorchTensor, index: Any, value: Any) -> None:
+    _assignment(self, index, value)
+
+
+TorchTensor.__setitem__ = _assign  # type: ignore[attr-defined]
 
 
 @method("copy_")
@@ -136,7 +152,13 @@ def argwhere(input: Tensor) -> Tensor:
     return ops.nonzero(input)
 
 
-@function("masked_fill", inplace=True)
+@method("masked_fill_")
+def masked_fill_(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """Unlike most writes, this one is allowed where elements share memory."""
+    return inplace.assign(input, ops.expand(_mask("masked_fill_", mask), input.shape), value)
+
+
+@function("masked_fill")
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     return ops.where(_mask("masked_fill", mask), ops.as_tensor(value, input.dtype), input)
 

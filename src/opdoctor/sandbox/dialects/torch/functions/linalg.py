@@ -60,7 +60,7 @@ def linalg_norm(input: Tensor, ord: Any = None, dim: Any = None, keepdim: bool =
     return vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
-@function("norm")
+@function("norm", saves="inputs and output")
 def norm(input: Tensor, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     if p == "nuc":
         return matrix_norm(input, p, dim or (-2, -1), keepdim, dtype=dtype)

@@ -116,4 +116,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
 @api("torch.einsum")
 def einsum(equation: str, *operands: Any) -> Tensor:
     tensors = operands[0] if isinstance(operands[0], (list, tuple)) else operands
-    return ops.einsum(equation, *lowered(*tensors, mixed=True))
+    terms, _, kept = equation.replace(" ", "").partition("->")
+    # Only a sum over an index that two operands share goes through a matrix product.
+    contracts = any(sum(index in term for term in terms.split(",")) > 1 for index in set(terms) - set(kept + ".,"))
+    return ops.einsum(equation, *lowered(*tensors, mixed=not contracts))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opdoctor.sandbox.dialects.torch.arguments import converted, distinct, reduced_axes, require_float, return_type
+from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import api, function
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.dtypes import FLOAT64, INT64, UINT8
@@ -17,8 +18,9 @@ def _bind_total(name: str, operation: Any, *, floats_only: bool = False) -> None
     @function(name)
     def total(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
         x = converted(input, dtype)
-        result = operation(require_float(name, x) if floats_only else x, reduced_axes(dim), keepdim)
-        return distinct(converted(result, dtype), input)
+        result: Tensor = operation(require_float(name, x) if floats_only else x, reduced_axes(dim), keepdim)
+        result = distinct(converted(result, dtype), input)
+        return result if dim is None or name.startswith("nan") else shown_as(f"{name.title()}Backward1", result)
 
 
 def _bind_reduction(name: str, operation: Any) -> None:
@@ -40,12 +42,15 @@ def _bind_extreme(name: str, whole: Any, along: Any, pairwise: Any, position: An
     @function(name)
     def extreme(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
         if isinstance(dim, Tensor) or other is not None:
-            return pairwise(input, dim if other is None else other)
+            return shown_as(f"{name.title()}imumBackward0", pairwise(input, dim if other is None else other))
         if isinstance(dim, (float, tuple, list)):
             raise TypeError(
                 f"{name}() received an invalid combination of arguments - got (Tensor, {type(dim).__name__})"
             )
-        return whole(input) if dim is None else pair(*along(input, dim, keepdim))
+        if dim is None:
+            return whole(input)
+        values, indices = along(input, dim, keepdim)
+        return pair(shown_as(f"{name.title()}Backward0", values), indices)
 
     @function(f"arg{name}")
     def extreme_position(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.common.binding import Function
 from opdoctor.sandbox.dialects.torch.arguments import integer, integers, require_dimensions
+from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import api, dialect, function, method
 from opdoctor.sandbox.dialects.torch.dtypes import TorchDType
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
@@ -25,7 +26,8 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     known = math.prod(size for size in wanted if size != -1)
     if (input.size % known if known else 1) if -1 in wanted else known != input.size:
         raise RuntimeError(f"shape '{list(wanted)}' is invalid for input of size {input.size}")
-    return ops.reshape(input, wanted)
+    result = ops.reshape(input, wanted)
+    return shown_as("UnsafeViewBackward0", result) if result.view is None else result
 
 
 @method("view")
@@ -94,7 +96,7 @@ def unflatten(input: Tensor, dim: int, sizes: Any) -> Tensor:
 @function("squeeze")
 def squeeze(input: Tensor, *dims: Any, dim: Any = None) -> Tensor:
     chosen = dims if dim is None else (dim,)
-    return ops.squeeze(input, integers(*chosen) if chosen else None)
+    return shown_as("SqueezeBackward1", ops.squeeze(input, integers(*chosen))) if chosen else ops.squeeze(input)
 
 
 @function("unsqueeze")

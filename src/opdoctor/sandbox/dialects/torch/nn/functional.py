@@ -9,6 +9,7 @@ import numpy as np
 
 from opdoctor.sandbox.dialects.torch.amp import lowered
 from opdoctor.sandbox.dialects.torch.arguments import integers, reduced_axes, require_indices
+from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import api, functional
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES
 from opdoctor.sandbox.dialects.torch.environment import finfo
@@ -22,7 +23,8 @@ from opdoctor.sandbox.trouble import not_emulated
 
 @functional("linear")
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return ops.linear(*lowered(input, weight, bias))
+    result = ops.linear(*lowered(input, weight, bias))
+    return shown_as("MmBackward0", result) if bias is None and input.ndim == 2 else result
 
 
 @functional("bilinear")

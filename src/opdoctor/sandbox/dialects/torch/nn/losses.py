@@ -12,6 +12,7 @@ from opdoctor.sandbox.dialects.torch.nn.signatures import REQUIRED, named_argume
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.dtypes import INT64, UINT8
 from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.trouble import not_emulated
 
 Loss = Callable[..., Tensor]
 
@@ -133,6 +134,29 @@ def _linear_cross_entropy(input: Tensor, linear_weight: Tensor, target: Tensor, 
     logits = ops.linear(*lowered(input, rows, None if bias is None else ops.flatten(bias)))
     shaped = ops.reshape(logits, input.shape[:-1] + linear_weight.shape[:-1])
     return _cross_entropy(widened(shaped), target, ignore_index=-100 if ignored is None else ignored, **settings)
+
+
+@functional("ctc_loss")
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    if targets.ndim != 2 or log_probs.ndim != 3:
+        not_emulated("torch.nn.functional.ctc_loss", argument="targets that are not padded to one length")
+    frames, labels = (
+        each if isinstance(each, Tensor) else ops.from_array(each) for each in (input_lengths, target_lengths)
+    )
+    losses = ops.ctc_loss(log_probs, targets, frames, labels, blank, zero_infinity)
+    # PyTorch's gradient has the probabilities added to it, which passing back through `log_softmax` takes off again.
+    counted = (ops.arange(0, log_probs.shape[0])[:, None] < frames) & ops.not_equal(losses, 0)
+    mass = ops.reduce_sum(ops.where(counted[..., None], ops.exp(log_probs), 0), (0, 2))
+    losses = losses + (mass - mass.detach())
+    return ops.mean(losses / ops.clamp(labels, 1)) if reduction == "mean" else ops.reduced(losses, reduction)
 
 
 _PAIR, _TRIPLET = "input1 input2 target", "anchor positive negative"

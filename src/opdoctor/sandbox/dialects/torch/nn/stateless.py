@@ -60,9 +60,10 @@ class _Stateless(Module):
 
     def extra_repr(self) -> str:
         shown = {name: getattr(self, name) for name in self._defaults if not self._layer_name.endswith("Loss")}
-        return ", ".join(
-            f"{name}={value!r}" for name, value in shown.items() if value is not False or name != "inplace"
-        )
+        if "stride" in shown and "Pool" in self._layer_name:
+            shown["stride"] = shown["stride"] or shown["kernel_size"]
+        hidden = ["return_indices", *["inplace"] * (not shown.get("inplace") and "p" not in shown)]
+        return ", ".join(f"{name}={value!r}" for name, value in shown.items() if name not in hidden)
 
 
 def _layer(name: str, function: str | Callable[..., Any], training: bool = False, /, **defaults: Any) -> None:
@@ -83,6 +84,7 @@ for _name in ("Sigmoid", "Tanh", "LogSigmoid", "Softsign", "Tanhshrink"):
     _layer(_name, _name.lower())
 for _name in ("Dropout", "Dropout1d", "Dropout2d", "Dropout3d"):
     _layer(_name, _name.lower(), True, p=0.5, inplace=False)
+_layer("CTCLoss", "ctc_loss", blank=0, reduction="mean", zero_infinity=False)
 _layer("AlphaDropout", "alpha_dropout", True, p=0.5, inplace=False)
 _layer("RReLU", "rrelu", True, lower=1 / 8, upper=1 / 3, inplace=False)
 _layer("ELU", "elu", alpha=1.0, inplace=False)

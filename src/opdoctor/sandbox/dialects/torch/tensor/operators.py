@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opdoctor.sandbox.dialects.common.binding import Function, in_place
+from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import dialect
 from opdoctor.sandbox.dialects.torch.functions import elementwise, products
 from opdoctor.sandbox.engine import ops
@@ -48,6 +49,7 @@ for _special, (_op, _operation) in _ARITHMETIC.items():
     dialect.operator(f"__i{_special}__", f"{_op}_", _forward(in_place(_operation)))
 for _op, _operation in elementwise.COMPARISONS.items():
     dialect.operator(f"__{_op}__", _op, _forward(_operation))
+dialect.operator("__rtruediv__", "div", _reflected(lambda a, b: shown_as("MulBackward0", ops.div(a, b))))
 dialect.operator("__matmul__", "matmul", _forward(products.matmul))
 dialect.operator("__neg__", "neg", elementwise.neg)
 dialect.operator("__pos__", "positive", lambda input: input)

@@ -1,0 +1,69 @@
+# ruff: noqa: F401
+import collections
+import copy
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Function, Variable, grad, gradcheck, gradgradcheck
+from torch.autograd.function import once_differentiable
+from torch.utils import data
+from torch.utils.checkpoint import checkpoint, checkpoint_sequential
+
+
+def tensor(values, needs_gradient):
+    return torch.tensor(values, requires_grad=needs_gradient)
+
+
+def array(value):
+    if not isinstance(value, torch.Tensor):
+        return None
+    return (value.float() if value.dtype == torch.bfloat16 else value).detach().numpy()
+
+
+def gradients(function, inputs, seeds_for):
+    result = function(*inputs)
+    pairs = [(output, seed) for output, seed in seeds_for(result) if output.requires_grad]
+    if pairs:
+        torch.autograd.backward(*zip(*pairs, strict=True))
+    return result, [each.grad for each in inputs]
+
+
+def op(forward, backward=None, **members):
+    given = {"forward": forward, "backward": backward, **members}
+    return type("Op", (Function,), {name: staticmethod(each) for name, each in given.items() if each}).apply
+
+
+def saving(ctx, result, *tensors):
+    ctx.save_for_backward(*tensors)
+    return result
+
+
+cube = op(lambda ctx, x: saving(ctx, x**3, x), lambda ctx, g: 3 * ctx.saved_tensors[0] ** 2 * g)
+
+
+def fixed(module):
+    """The two random streams differ, so parameters are given values that depend on neither."""
+    for position, parameter in enumerate(module.parameters()):
+        values = torch.sin(torch.arange(parameter.numel()) * 1.7 + position) / 2
+        parameter.data.copy_(values.view(parameter.shape))
+    return module
+
+
+def trained(make_optimizer, make_scheduler=None, steps=6):
+    weight = nn.Parameter(torch.tensor([1.0, -2.0, 0.5]))
+    optimizer = make_optimizer([weight])
+    scheduler = make_scheduler and make_scheduler(optimizer)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        (weight**4).sum().backward()
+        optimizer.step()
+        if scheduler:
+            scheduler.step()
+    return weight.detach(), optimizer.param_groups[0]["lr"]
+
+
+def scheduled(name, *args, **kwargs):
+    kind = getattr(torch.optim.lr_scheduler, name)
+    return trained(lambda weights: torch.optim.SGD(weights, 0.02), lambda optimizer: kind(optimizer, *args, **kwargs))

@@ -1,0 +1,113 @@
+"""Misuses of the custom-op protocol, and what the report says of them."""
+
+import pytest
+
+PROGRAM = """\
+import torch
+
+
+class Op(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, k):
+        {forward}
+
+    @staticmethod
+    def {method}(ctx, g):
+        {backward}
+
+
+x = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
+{use}
+"""
+RIGHT = {
+    "forward": "return x * k",
+    "method": "backward",
+    "backward": "return g * 2, None",
+    "use": "Op.apply(x * 1, 2).sum().backward()",
+}
+FORWARD, METHOD, BACKWARD, USE = 7, 10, 11, 15
+
+
+def program(**changes):
+    return PROGRAM.format(**{**RIGHT, **changes})
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "line", "error"),
+    [
+        ({"backward": "return g * 2"}, "gradient-count", BACKWARD, "RuntimeError"),
+        ({"backward": "return g.sum(), None"}, "gradient-shape", BACKWARD, "RuntimeError"),
+        ({"method": "backwards"}, "op-definition", METHOD, "NotImplementedError"),
+        ({"use": "Op()(x, 2)"}, "op-definition", USE, "RuntimeError"),
+        ({"forward": "ctx.save_for_backward(k); return x * k"}, "op-definition", FORWARD, "TypeError"),
+        ({"backward": "return g * ctx.saved_tensor()[0], None"}, "op-definition", BACKWARD, "AttributeError"),
+        ({"forward": "return x.mul_(k)"}, "inplace-misuse", FORWARD, None),
+    ],
+)
+def test_a_misuse_is_blamed_on_its_line(check, changes, code, line, error):
+    report = check(program(**changes), framework="torch")
+    assert (report.diagnoses[0].code, report.diagnoses[0].line) == (code, line)
+    assert (report.error and report.error.type) == error
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"backward": "return (g * 2).double(), None, None"},
+        {"forward": "ctx.mark_dirty(x); return x.mul_(k)"},
+        {"use": "print(torch.autograd.gradcheck(Op.apply, (x.double(), 2)))"},
+        {"use": "print(torch.autograd.gradgradcheck(Op.apply, (x.double(), 2)))"},
+        {"use": "print(torch.autograd.functional.jacobian(lambda v: Op.apply(v, 2), x))"},
+        {"use": "torch.utils.checkpoint.checkpoint(Op.apply, x, 2, use_reentrant=False).sum().backward()"},
+        {"use": "Op.apply(x.cuda(), 2).sum().backward()"},
+    ],
+)
+def test_what_pytorch_accepts_is_clean(check, changes):
+    report = check(program(**changes), framework="torch")
+    assert (report.verdict, report.error, report.ran_on.device) == ("clean", None, "cpu")
+
+
+def test_a_gradcheck_that_fails_for_float32_alone_does_not_blame_the_gradient(check):
+    report = check(program(use="torch.autograd.gradcheck(Op.apply, (x, 2))"), framework="torch")
+    assert report.error.type == "GradcheckError"
+    assert "wrong-gradient" not in [each.code for each in report.diagnoses]
+
+
+def test_a_gradcheck_that_rightly_fails_leads_to_the_wrong_gradient(check):
+    use = "torch.autograd.gradcheck(Op.apply, (x.double(), 2))"
+    report = check(program(backward="return g, None", use=use), framework="torch")
+    assert [(each.code, each.line) for each in report.diagnoses] == [("wrong-gradient", BACKWARD)]
+
+
+def test_anomaly_mode_names_the_function_and_the_report_its_cause(check):
+    use = "with torch.autograd.detect_anomaly(): ((x * 0).sqrt() * 0).sum().backward()"
+    report = check(program(use=use), framework="torch")
+    assert "'SqrtBackward0' returned nan" in report.error.message
+    assert report.diagnoses[0].code == "non-finite"
+
+
+def test_a_second_order_that_pytorch_lacks_is_the_environments_fault(check):
+    use = "torch.autograd.grad(torch.nn.functional.hardsigmoid(x * x).sum(), x, create_graph=True)[0].sum().backward()"
+    assert check(program(use=use), framework="torch", version="2.13.0").verdict == "environment"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "torch.fft.fft(x)",
+        "x.to(torch.complex64)",
+        "x * 1j",
+        "torch.nn.LSTM(2, 2, proj_size=1)",
+        "torch.nn.functional.embedding(torch.tensor([0]), x[None], sparse=True)",
+        "torch.optim.Adam([x]).state[x]",
+        "torch.optim.Adam([x]).state_dict()",
+        "torch.autograd.gradcheck(torch.sin, x, check_forward_ad=True)",
+        "torch.ops.aten.sin(x)",
+        "import torchvision; torchvision.models.resnet18()",
+        "from torch.utils.cpp_extension import load; load('op', ['op.cpp'])",
+    ],
+)
+def test_what_is_missing_is_admitted_and_not_blamed(check, use):
+    report = check(program(use=use), framework="torch")
+    assert (report.verdict, [each.code for each in report.diagnoses]) == ("inconclusive", ["not-emulated"])
