@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from opdoctor import __version__
+from opdoctor.app import pages
 from opdoctor.app.api import about, jobs, metrics
 from opdoctor.app.api.guards import Guards
 from opdoctor.app.api.problems import install_handlers
@@ -37,6 +38,7 @@ def create_app(settings: Settings, bot: BotSettings) -> FastAPI:
     app.state.metrics = metrics.create_registry(store)
     for router in (jobs.router, about.router, metrics.router, webhook_router(store.redis, bot)):
         app.include_router(router)
+    pages.mount(app)
     install_handlers(app)
     app.add_middleware(Guards, settings=settings)
     if settings.allowed_origins:
