@@ -20,6 +20,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# On a machine with a card. The first two need only NumPy, CuPy and pytest in $(PYTHON).
+test-gpu:
+	OPDOCTOR_TEST_CARD=1 PYTHONPATH=src $(PYTHON) -m pytest tests/sandbox/engine -k cupy
+	PYTHONPATH=src $(PYTHON) -m pytest --confcutdir=tests/worker/supervision tests/worker/supervision
+	$(MAKE) $(READY)
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[gpu]'
+	OPDOCTOR_TEST_CARD=1 $(BIN)/pytest tests/gpu
+
 bench: $(READY)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 

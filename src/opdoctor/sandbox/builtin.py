@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import random
 import sys
@@ -17,6 +18,7 @@ from opdoctor.sandbox.dialects.common.strangers import Strangers
 from opdoctor.sandbox.ending import run_program
 from opdoctor.sandbox.engine.errors import EngineError
 from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.validity import first_deferred_failure
 from opdoctor.sandbox.observation.budget import LoopBudget
 from opdoctor.sandbox.observation.expectations import Expectations
 from opdoctor.sandbox.observation.gradients import Gradients
@@ -25,9 +27,12 @@ from opdoctor.sandbox.observation.non_finite import NonFiniteTrace, NonFiniteWat
 from opdoctor.sandbox.observation.observer import Observer
 from opdoctor.sandbox.probes.on_engine.watcher import OpWatcher
 from opdoctor.sandbox.profiles import store
+from opdoctor.sandbox.trouble import silent_fault
 
 # What programs commonly import, or NumPy loads on first use; each would cost every job milliseconds.
 _PRELOADED = ("collections", "copy", "dataclasses", "functools", "json", "math", "numpy.linalg", "numpy.random", "time")
+# At Python's default of 700, looking through a growing tape for cycles takes a tenth of a small op's time.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def _dialect(framework: str) -> Dialect:
@@ -43,6 +48,7 @@ def preload(runtime: str | None) -> None:
         with contextlib.suppress(Exception):
             _dialect(framework)
     store.preload()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def run(order: dict[str, Any]) -> None:
@@ -62,6 +68,8 @@ def run(order: dict[str, Any]) -> None:
         observers.append(OpWatcher(_dialect(framework)))
     state.listeners, state.precise = observers, bool(order.get("precise"))
     completed = run_program(order["code"], lambda error: isinstance(error, EngineError) or accidents.is_ours(error))
+    if (invalid := first_deferred_failure()) is not None:
+        silent_fault("invalid-on-device", line=invalid[0], complaint=invalid[1])
     journal.emit("program-ended", completed=completed)
     state.listeners, state.recording, state.grad_enabled = (), False, True
     state.on_primitive = state.on_call = None

@@ -22,6 +22,12 @@ class Source:
         parsed = parse(self.code)
         return parsed if isinstance(parsed, ast.Module) else ast.Module([], [])
 
+    def function_around(self, line: int) -> ast.FunctionDef | None:
+        """The innermost function that holds `line`."""
+        functions = (node for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef))
+        around = (node for node in functions if node.lineno <= line <= (node.end_lineno or 0))
+        return max(around, key=lambda node: node.lineno, default=None)
+
     def function_at(self, line: int | None) -> ast.FunctionDef | None:
         """The function whose `def` is on `line`."""
         functions = (node for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef))

@@ -1,19 +1,14 @@
-import importlib
-import os
-
 import numpy as np
 import pytest
 
 from opdoctor.sandbox.engine import arrays
 from opdoctor.sandbox.engine.state import State, state
-
-# The array modules that the engine's tests run on, such as "numpy,cupy".
-ARRAY_MODULES = os.environ.get("OPDOCTOR_TEST_ARRAYS", "numpy").split(",")
+from tests.gpu import import_cupy
 
 
-@pytest.fixture(params=ARRAY_MODULES)
+@pytest.fixture(params=["numpy", "cupy"])
 def xp(request):
-    return importlib.import_module(request.param)
+    return np if request.param == "numpy" else import_cupy()
 
 
 @pytest.fixture(autouse=True)

@@ -26,6 +26,10 @@ def module_of(array: Array) -> ArrayModule:
     return np if isinstance(array, np.ndarray) else _placement
 
 
+def is_on_host(array: Array) -> bool:
+    return isinstance(array, np.ndarray)
+
+
 def to_device(array: Array) -> Array:
     """On a CPU this shares memory with `array`."""
     return _placement.asarray(array)

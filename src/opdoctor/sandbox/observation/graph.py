@@ -31,7 +31,8 @@ class GraphDump(Observer):
             state.recording = False
 
     def report(self, completed: bool) -> None:
-        shown = [call for call in state.calls if call.scope is None and (call.shape is not None or call.order)]
+        made = [call for call in state.calls if call.scope is None and (call.shape is not None or call.order)]
+        shown = _about_gradients(made) or made
         truncated = self._truncated or len(shown) > MAX_NODES or len(state.calls) >= MAX_RECORDED_CALLS
         members = set(shown[:MAX_NODES])
         links = [(a, b) for b in shown[:MAX_NODES] for a in dict.fromkeys(b.inputs) if a in members and a is not b]
@@ -50,6 +51,20 @@ class GraphDump(Observer):
         )
 
 
+def _about_gradients(calls: list[Call]) -> list[Call]:
+    """The calls that gradients flow through or stop at, with what feeds them, but not how leaves were filled."""
+    kept = {call for call in calls if call.tracked or call.order or call.custom is not None}
+    kept |= {call for call in calls if call.grad_mode and any(each.tracked and not each.order for each in call.inputs)}
+    after_gradient: set[Call] = set()
+    for call in calls:
+        if call.tracked or not after_gradient.isdisjoint(call.inputs):
+            after_gradient.add(call)
+    for call in reversed(calls):
+        if call in kept:
+            kept.update(after_gradient.intersection(call.inputs) if call.starts_graph else call.inputs)
+    return [call for call in calls if call in kept]
+
+
 @functools.cache
 def _dtype_name(dtype: DType) -> str:
     """NumPy works the name out anew each time, which would be half the cost of a large graph."""
@@ -58,7 +73,7 @@ def _dtype_name(dtype: DType) -> str:
 
 def _node(call: Call, ids: dict[Call, str]) -> dict[str, Any]:
     arrives = call.order > 0 and call.op == "grad"
-    is_leaf = arrives or not (call.inputs or call.order)
+    is_leaf = arrives or call.starts_graph or not (call.inputs or call.order)
     subject = call.source if call.order and call.source is not None else call
     described = call if call.shape is not None else subject
     saved = [origin.name or origin.op for origin in call.saved] + [call.name or "result"] * call.saves_output

@@ -1,14 +1,18 @@
 """The op protocol is misused: how the op is declared or called, or how its context saves and loads."""
 
+import ast
 from collections.abc import Iterator
 
 from opdoctor.worker.contract import Severity
 from opdoctor.worker.facts import Facts
 from opdoctor.worker.findings import Finding
+from opdoctor.worker.rules.not_emulated import NotEmulated
 from opdoctor.worker.ruling.causes import Cause, explain
 from opdoctor.worker.ruling.probed import WrongValues
 from opdoctor.worker.ruling.rule import Example, rule
 from opdoctor.worker.wording import Message
+
+CODE = "op-definition"
 
 CAUSES = {
     "called-instance": Cause(
@@ -93,8 +97,67 @@ BELONGS_ELSEWHERE = Message(
 )
 
 
+NOT_UNPACKED = Message(
+    "`{name}` is the tuple of saved tensors, not a tensor.",
+    "`{name}` 是已保存张量组成的元组，而不是张量。",
+)
+UNPACK = Message(
+    "Unpack it, even if it holds only one: `({name},) = ...`.", "即使只有一个也要解包：`({name},) = ...`。"
+)
+USED_HERE = Message("it is used as a tensor here", "它在这里被当作张量使用")
+MISLOADED = Message(
+    "The saved tensors are not loaded the way that they were saved ({type}: {text}).",
+    "已保存张量的读取方式与保存方式不一致（{type}：{text}）。",
+)
+LOAD_ALL = Message(
+    "Unpack `{loader}` into exactly what the forward's last `save_for_backward` was given.",
+    "请把 `{loader}` 解包成与前向最后一次 `save_for_backward` 完全相同的几项。",
+)
+_LOADERS = {"paddle": "ctx.saved_tensor()", "torch": "ctx.saved_tensors"}
+
+
+def _loads_saved(node: ast.expr) -> bool:
+    loader = node.func if isinstance(node, ast.Call) else node
+    return isinstance(loader, ast.Attribute) and loader.attr in ("saved_tensor", "saved_tensors", "saved_variables")
+
+
+def _misread_saved_tensors(facts: Facts) -> Iterator[Finding]:
+    """Python, not the framework, raises on these, and often a line later."""
+    error, gap = facts.error, facts.first(NotEmulated)
+    failed = facts.source.statement(error.line if error else gap.line if gap and gap.reason else None)
+    loader = _LOADERS.get(facts.environment.framework or "")
+    if failed is None or loader is None or (error and error.fault):
+        return
+    if error and isinstance(failed, ast.Assign) and _loads_saved(failed.value):
+        message = MISLOADED(type=error.type, text=error.headline)
+        yield Finding(CODE, Severity.ERROR, message, error.line, LOAD_ALL(loader=loader), accounts_for_error=True)
+        return
+    operands = [
+        child
+        for node in ast.walk(failed)
+        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Attribute | ast.Call)
+        for child in ast.iter_child_nodes(node)
+    ]
+    function = facts.source.function_around(failed.lineno)
+    for name in dict.fromkeys(node.id for node in operands if isinstance(node, ast.Name)) if function else ():
+        load = _only_assignment(function, name)
+        if load is not None and _loads_saved(load.value):
+            related = [(failed.lineno, USED_HERE)]
+            message, advice = NOT_UNPACKED(name=name), UNPACK(name=name)
+            yield Finding(CODE, Severity.ERROR, message, load.lineno, advice, related=related, accounts_for_error=True)
+
+
+def _only_assignment(function: ast.FunctionDef | None, name: str) -> ast.Assign | None:
+    nodes = list(ast.walk(function)) if function else []
+    stores = [
+        node for node in nodes if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+    ]
+    plain = (node for node in nodes if isinstance(node, ast.Assign) and node.targets == stores)
+    return next(plain, None)
+
+
 @rule(
-    "op-definition",
+    CODE,
     Severity.ERROR,
     title=Message("The op is declared or called the wrong way", "算子的声明或调用方式有误"),
     explanation=Message(
@@ -126,10 +189,11 @@ BELONGS_ELSEWHERE = Message(
     causes=CAUSES,
 )
 def check(facts: Facts) -> Iterator[Finding]:
+    yield from _misread_saved_tensors(facts)
     for fault in facts.faults:
         # A backward may be written for the order of the call.
         harmless = fault.cause == "keyword-order" and not any(each.op == fault.op for each in facts.of(WrongValues))
         if fault.cause in CAUSES and not harmless:
             instead = fault.details.get("instead")
             advice = USE_INSTEAD(instead=instead) if instead else BELONGS_ELSEWHERE
-            yield explain(facts, fault, "op-definition", CAUSES[fault.cause], instead=advice)
+            yield explain(facts, fault, CODE, CAUSES[fault.cause], instead=advice)

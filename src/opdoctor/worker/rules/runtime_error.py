@@ -9,6 +9,7 @@ from opdoctor.worker.ruling.rule import Example, all_rules, rule
 from opdoctor.worker.wording import Message
 
 RAISED = Message("The program stopped with {type}: {text}", "程序因 {type} 而终止：{text}")
+INVALID = Message("A check on the GPU failed here: {text}", "这里的一项检查在 GPU 上未通过：{text}")
 CALLED_FROM = Message("reached from here", "由这里调用")
 
 
@@ -29,9 +30,13 @@ CALLED_FROM = Message("reached from here", "由这里调用")
         """,
         {"x @ x": "x @ x.T"},
     ),
+    causes={"invalid-on-device"},
     follows_from={"gradient-shape", "gradient-dtype", "graph-broken", "missing-gradient", "kernel-fault"},
 )
 def check(facts: Facts) -> Iterator[Finding]:
+    for fault in facts.faults:
+        if fault.cause == "invalid-on-device":
+            yield Finding("runtime-error", Severity.ERROR, INVALID(text=fault.details.get("complaint")), fault.line)
     error = facts.error
     if error is None or facts.outcome.limit is not None:
         return

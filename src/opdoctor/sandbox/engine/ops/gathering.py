@@ -17,6 +17,7 @@ from opdoctor.sandbox.engine.ops.piecewise import floor_divide
 from opdoctor.sandbox.engine.ops.shapes import axis_of, broadcast_all, expand, narrow, reshape, unbind, unsqueeze
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.tensor import Operand, Shape, Tensor
+from opdoctor.sandbox.engine.validity import require_within
 
 __all__ = [
     "ScatterMode", "bincount", "checked_indices", "gather_nd", "index_add", "index_copy", "index_reduce",
@@ -28,10 +29,12 @@ ScatterMode = Literal["assign", "add", "mul", "mean", "max", "min"]
 
 
 def checked_indices(indices: Tensor, size: int, *, negative: bool = True) -> Tensor:
-    """`indices` as int64. Their range is checked only on the host, since on a device that would be a wait."""
+    """`indices` as int64. With `negative`, they may count from the end."""
     if indices.dtype.kind not in "iu":
         raise DTypeError(f"indices must be integers, not {indices.dtype}")
-    if indices.size and isinstance(indices.data, np.ndarray):
+    if not isinstance(indices.data, np.ndarray):
+        require_within(indices.data, -size if negative else 0, size - 1, f"an index is out of bounds for size {size}")
+    elif indices.size:
         for index in (int(indices.data.min()), int(indices.data.max())):
             if not (-size if negative else 0) <= index < size:
                 raise OutOfRange(f"index {index} is out of bounds for a dimension of size {size}")

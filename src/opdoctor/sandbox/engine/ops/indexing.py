@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from opdoctor.sandbox.engine.arrays import Array, ArrayModule, to_device
+from opdoctor.sandbox.engine.arrays import Array, ArrayModule, is_on_host, to_device
 from opdoctor.sandbox.engine.errors import OutOfRange
 from opdoctor.sandbox.engine.ops.creation import cast
 from opdoctor.sandbox.engine.ops.shapes import viewed
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Operand, Shape, Tensor
+from opdoctor.sandbox.engine.validity import require_within
 
 __all__ = ["Index", "getitem", "is_basic", "normalised_index", "put", "scatter_into_zeros"]
 
@@ -55,6 +56,23 @@ def _bound(value: Any) -> int | None:
 
 def is_basic(index: Index) -> bool:
     return all(type(part) in _BASIC for part in index)
+
+
+def _check_bounds_on_device(x: Tensor, index: Index) -> None:
+    """NumPy raises on an index that is out of range; CuPy wraps it round."""
+    if is_on_host(x.data):
+        return
+    is_array = [type(part) not in _BASIC for part in index]
+    spans = [
+        part.ndim if array and part.dtype.kind == "b" else int(part is not None and part is not ...)
+        for part, array in zip(index, is_array)
+    ]
+    axis = 0
+    for part, array, span in zip(index, is_array, spans):
+        if array and part.dtype.kind != "b" and axis < x.ndim:
+            size = x.shape[axis]
+            require_within(part, -size, size - 1, f"an index is out of bounds for size {size}")
+        axis += x.ndim - sum(spans) if part is ... else span
 
 
 def _slice_array(xp: ArrayModule, x: Array, *, index: Index) -> Array:
@@ -115,6 +133,7 @@ def getitem(x: Tensor, index: Any, *, accumulate_gradient: bool = True) -> Tenso
     index = normalised_index(index)
     if is_basic(index):
         return viewed(_slice, x, index=index)
+    _check_bounds_on_device(x, index)
     return _take(x, index=index, accumulate=accumulate_gradient)
 
 
@@ -127,4 +146,6 @@ def scatter_into_zeros(values: Tensor, shape: Shape, index: Index, *, accumulate
 def put(x: Tensor, index: Any, value: Operand, *, accumulate: bool = False) -> Tensor:
     """A copy of `x` with `value` at `index`. Of repeated indices the last wins, yet each gets a gradient."""
     value = cast(value, x.dtype) if isinstance(value, Tensor) else value
-    return _put(x, value, index=normalised_index(index), accumulate=accumulate)
+    index = normalised_index(index)
+    _check_bounds_on_device(x, index)
+    return _put(x, value, index=index, accumulate=accumulate)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule
 from opdoctor.sandbox.engine.errors import OutOfRange, ShapeError
 from opdoctor.sandbox.engine.ops.activations import log_sigmoid, log_softmax, softplus
@@ -19,6 +17,7 @@ from opdoctor.sandbox.engine.ops.shapes import move_axis, reshape, squeeze, unsq
 from opdoctor.sandbox.engine.ops.statistics import pairwise_distance
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.engine.validity import require_within
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cosine_embedding_loss", "cross_entropy",
@@ -79,8 +78,7 @@ def _check_same_shape(x: Tensor, target: Tensor) -> None:
 
 def binary_cross_entropy(p: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
     _check_same_shape(p, target)
-    if isinstance(p.data, np.ndarray) and not ((p.data >= 0) & (p.data <= 1)).all():
-        raise OutOfRange("all elements of input should be between 0 and 1")
+    require_within(p.data, 0, 1, "all elements of input should be between 0 and 1")
     return reduced(_weighted(_binary_entropy(p, cast(target, p.dtype)), weight), reduction)
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from opdoctor.sandbox.engine.arrays import Array, ArrayModule, module_of
 from opdoctor.sandbox.engine.dtypes import INT64
 from opdoctor.sandbox.engine.errors import OutOfRange, ShapeError
@@ -29,6 +27,7 @@ from opdoctor.sandbox.engine.ops.shapes import axis_of, move_axis, narrow, resha
 from opdoctor.sandbox.engine.primitive import primitive
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
+from opdoctor.sandbox.engine.validity import require_within
 
 __all__ = [
     "Unique", "argsort", "isin", "kthvalue", "max_with_indices", "median", "median_with_indices", "min_with_indices",
@@ -159,8 +158,7 @@ def quantile(
     q, axes = as_tensor(q, x.dtype), axes_of(axes, x.ndim)
     if not x.size or q.ndim > 1:
         raise ShapeError("quantile takes a tensor that is not empty, and a scalar or vector of fractions")
-    if isinstance(q.data, np.ndarray) and not ((q.data >= 0) & (q.data <= 1)).all():
-        raise OutOfRange("quantiles must lie between 0 and 1")
+    require_within(q.data, 0, 1, "quantiles must lie between 0 and 1")
     ordered = sort(merged_last(x, axes))[0]
     last = ordered.shape[-1] - 1
     present = reduce_sum(~isnan(ordered), -1, True)
