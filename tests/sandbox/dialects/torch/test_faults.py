@@ -37,7 +37,7 @@ def program(**changes):
     [
         ({"backward": "return g * 2"}, "gradient-count", BACKWARD, "RuntimeError"),
         ({"backward": "return g.sum(), None"}, "gradient-shape", BACKWARD, "RuntimeError"),
-        ({"method": "backwards"}, "op-definition", METHOD, "NotImplementedError"),
+        ({"method": "backwards"}, "missing-gradient", METHOD, "NotImplementedError"),
         ({"use": "Op()(x, 2)"}, "op-definition", USE, "RuntimeError"),
         ({"forward": "ctx.save_for_backward(k); return x * k"}, "op-definition", FORWARD, "TypeError"),
         ({"backward": "return g * ctx.saved_tensor()[0], None"}, "op-definition", BACKWARD, "AttributeError"),
@@ -88,7 +88,7 @@ def test_anomaly_mode_names_the_function_and_the_report_its_cause(check):
 
 
 def test_a_second_order_that_pytorch_lacks_is_the_environments_fault(check):
-    use = "torch.autograd.grad(torch.nn.functional.hardsigmoid(x * x).sum(), x, create_graph=True)[0].sum().backward()"
+    use = "torch.autograd.grad(torch.pdist(x.outer(x)).sum(), x, create_graph=True)[0].sum().backward()"
     assert check(program(use=use), framework="torch", version="2.13.0").verdict == "environment"
 
 

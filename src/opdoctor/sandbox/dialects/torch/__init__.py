@@ -1,7 +1,7 @@
 """`import torch` inside the sandbox. Importing a module of this package registers its names with the dialect."""
 
 # ruff: noqa: F401
-from opdoctor.sandbox.dialects.torch import amp, data, environment, testing, vision
+from opdoctor.sandbox.dialects.torch import amp, data, distributions, environment, saving, testing, vision
 from opdoctor.sandbox.dialects.torch.autograd import (
     checkpoint,
     function,

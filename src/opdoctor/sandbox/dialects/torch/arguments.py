@@ -84,5 +84,5 @@ def return_type(name: str, fields: str = "values indices") -> Any:
         return f"torch.return_types.{name}(\n{lines})"
 
     kind: Any = collections.namedtuple(name, fields)  # type: ignore[misc]
-    kind.__repr__ = describe
+    kind.__repr__ = describe  # type: ignore[method-assign]
     return kind

@@ -17,6 +17,7 @@ from opdoctor.sandbox.dialects.torch.version_checks import SAVES
 from opdoctor.sandbox.engine import errors
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.profiles.store import Profile
+from opdoctor.sandbox.profiles.version import version_key
 
 F = TypeVar("F", bound=Function)
 
@@ -36,6 +37,26 @@ _MESSAGES: dict[type[errors.EngineError], str] = {
 LinAlgError = type("_LinAlgError", (RuntimeError,), {"__module__": "torch._C"})
 
 
+class TorchVersion(str):
+    """Compares as a version, so that 2.13 comes after 2.4."""
+
+    def _beside(self, other: Any) -> int:
+        mine, theirs = version_key(self), version_key(other if isinstance(other, str) else ".".join(map(str, other)))
+        return (mine > theirs) - (mine < theirs)
+
+    def __lt__(self, other: Any) -> bool:
+        return self._beside(other) < 0
+
+    def __le__(self, other: Any) -> bool:
+        return self._beside(other) <= 0
+
+    def __gt__(self, other: Any) -> bool:
+        return self._beside(other) > 0
+
+    def __ge__(self, other: Any) -> bool:
+        return self._beside(other) >= 0
+
+
 class TorchDialect(Dialect):
     # The namespaces of other packages that build on this one.
     companions: ClassVar[list[Namespace]] = []
@@ -43,7 +64,7 @@ class TorchDialect(Dialect):
     def activate(self, profile: Profile, device: str | None, mode: str | None) -> None:
         super().activate(profile, device, mode)
         sys.meta_path[:0] = self.companions
-        self.namespace.add("torch.__version__", profile.stated_version or profile.version)
+        self.namespace.add("torch.__version__", TorchVersion(profile.stated_version or profile.version))
 
     def translate(self, error: errors.EngineError) -> Exception:
         if isinstance(error, errors.OutOfRange):

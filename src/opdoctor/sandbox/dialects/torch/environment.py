@@ -100,6 +100,11 @@ def cuda_is_available() -> bool:
     return dialect.device == "gpu" or Device.gpu_asked
 
 
+@export("torch.get_default_device")
+def get_default_device() -> Device:
+    return dtypes.current_device()
+
+
 @export("torch.cuda.device_count")
 def cuda_device_count() -> int:
     return int(cuda_is_available())
@@ -183,5 +188,5 @@ def result_type(tensor1: Operand, tensor2: Operand) -> TorchDType:
     return DTYPES[ops.result_dtype(tensor1, tensor2)]
 
 
-for _name in ("numel", "is_floating_point", "is_complex"):
+for _name in ("numel", "is_floating_point", "is_complex", "is_same_size", "is_signed"):
     export(f"torch.{_name}")(getattr(TorchTensor, _name))

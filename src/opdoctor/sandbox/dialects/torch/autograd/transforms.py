@@ -61,7 +61,8 @@ class _Evaluation:
             for position in positions:
                 arguments[position] = _mapped(lambda each: tracked_copy(each, True), arguments[position])
             result = func(*arguments, **kwargs)
-        self.output, self.aux = result if has_aux else (result, None)
+        self.output = result[0] if has_aux else result
+        self.aux = result[1] if has_aux else None
         self.subjects = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[each] for each in argnums)
         self.sources = tuple(handles_in(self.subjects))
         # Only an enclosing transform, or a tensor from outside, can ask for a further derivative.

@@ -175,6 +175,12 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
     return _made(lambda dtype: ops.from_array(values, dtype), INT64 if whole else None, **options)
 
 
+@api("torch.range")
+def inclusive_range(start: Any, end: Any, step: Any = 1, **options: Any) -> Tensor:
+    values = number(start) + number(step) * np.arange(int((number(end) - number(start)) / number(step)) + 1)
+    return _made(lambda dtype: ops.from_array(values, dtype), **options)
+
+
 @api("torch.linspace")
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     return _made(lambda dtype: ops.linspace(number(start), number(end), integer(steps), dtype), **options)
@@ -303,3 +309,8 @@ def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Any = None) ->
 def random_(input: Tensor, low: int = 0, to: int | None = None, *, generator: Any = None) -> Tensor:
     bounds = (0, low) if to is None else (low, to)
     return _redrawn(input, lambda stream: stream.integers(*bounds, input.shape), generator)
+
+
+@method("log_normal_")
+def log_normal_(input: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Any = None) -> Tensor:
+    return _redrawn(input, lambda stream: stream.lognormal(mean, std, input.shape), generator)

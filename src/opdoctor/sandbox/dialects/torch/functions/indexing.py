@@ -12,6 +12,7 @@ from opdoctor.sandbox.dialects.torch.base import api, dialect, function, method
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
 from opdoctor.sandbox.engine import inplace, ops
+from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.dtypes import BOOL, UINT8
 from opdoctor.sandbox.engine.errors import OutOfRange
 from opdoctor.sandbox.engine.tensor import Operand, Tensor
@@ -92,7 +93,7 @@ def _assign(self: TorchTensor, index: Any, value: Any) -> None:
     _assignment(self, index, value)
 
 
-TorchTensor.__setitem__ = _assign  # type: ignore[attr-defined]
+TorchTensor.__setitem__ = _assign  # type: ignore[index]
 
 
 @method("copy_")
@@ -115,6 +116,14 @@ def zero_(input: Tensor) -> Tensor:
 @api("torch.fill")
 def fill(input: Tensor, value: Operand) -> Tensor:
     return ops.put(input, ..., value)
+
+
+@method("apply_")
+def apply_(input: Tensor, callable: Any) -> Tensor:
+    if input.requires_grad:
+        raise RuntimeError("Can't call apply_() on Variable that requires grad. Use var.detach().apply_() instead.")
+    values = [float(callable(each)) for each in to_host(input.data).ravel().tolist()]
+    return inplace.write(input, ops.reshape(ops.from_array(values, input.dtype), input.shape))
 
 
 @method("fill_diagonal_")

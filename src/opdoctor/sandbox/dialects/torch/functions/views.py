@@ -45,12 +45,17 @@ def view(input: Tensor, *sizes: Any, size: Any = None, dtype: Any = None) -> Ten
     return result
 
 
+@method("resize")
+def resize(input: Tensor, *sizes: Any) -> Tensor:
+    return reshape(input, *sizes)
+
+
 @method("view_as")
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     return view(input, other.shape)
 
 
-@method("reshape_as")
+@method("reshape_as", "resize_as")
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return reshape(input, other.shape)
 
@@ -67,6 +72,15 @@ def resize_(input: Tensor, *sizes: Any) -> Tensor:
         else:
             input.replace_data(ops.zeros(shape, input.dtype).data)
             input.data.reshape(-1)[: kept.size] = kept
+    return input
+
+
+@method("set_")
+def set_(input: Tensor, source: Tensor) -> Tensor:
+    if state.grad_enabled and (input.requires_grad or source.requires_grad):
+        not_emulated("torch.Tensor.set_", argument="a tensor that needs a gradient")
+    input.replace_data(source.data)
+    input.storage = source.storage
     return input
 
 

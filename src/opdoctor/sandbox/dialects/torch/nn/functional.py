@@ -10,7 +10,7 @@ import numpy as np
 from opdoctor.sandbox.dialects.torch.amp import lowered
 from opdoctor.sandbox.dialects.torch.arguments import integers, reduced_axes, require_indices
 from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
-from opdoctor.sandbox.dialects.torch.base import api, functional
+from opdoctor.sandbox.dialects.torch.base import api, dialect, functional
 from opdoctor.sandbox.dialects.torch.dtypes import DTYPES
 from opdoctor.sandbox.dialects.torch.environment import finfo
 from opdoctor.sandbox.engine import inplace, ops
@@ -222,3 +222,6 @@ def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6,
 @api("torch.nn.functional.pdist", "torch.pdist")
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return ops.cdist(input, input, p)[np.triu_indices(input.shape[0], 1)]
+
+
+dialect.namespace.alias("torch.nn.functional.grad", "torch.nn.grad")

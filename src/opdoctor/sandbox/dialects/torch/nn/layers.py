@@ -96,7 +96,7 @@ class _Convolution(_Weighted):
             per_axis(each, self._ndim) for each in (kernel_size, stride, dilation)
         )
         self.padding: Any = padding if isinstance(padding, str) else per_axis(padding, self._ndim)
-        self.padding_mode = padding_mode
+        self.padding_mode, self.output_padding = padding_mode, per_axis(0, self._ndim)
         outer, inner = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         self._create((outer, inner // groups, *self.kernel_size), out_channels if bias else None, device, dtype)
 

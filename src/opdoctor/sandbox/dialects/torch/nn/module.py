@@ -14,6 +14,7 @@ from opdoctor.sandbox.dialects.torch.dtypes import select_device
 from opdoctor.sandbox.dialects.torch.tensor.constructors import Parameter
 from opdoctor.sandbox.dialects.torch.tensor.handle import RemovableHandle, TorchTensor, clear_gradient, held_gradient
 from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.trouble import not_emulated
 
 Hook = Callable[..., Any]
 _IncompatibleKeys = collections.namedtuple("_IncompatibleKeys", "missing_keys unexpected_keys")
@@ -30,11 +31,18 @@ class Module(ModuleTree):
     _real_name = "torch.nn.Module"
     _forward_hooks: list[Hook]
     _forward_pre_hooks: list[Hook]
+    _backward_hooks: list[Hook]
     _non_persistent_buffers_set: set[str]
 
     def __init__(self) -> None:
         super().__init__()
-        vars(self).update(training=True, _forward_hooks=[], _forward_pre_hooks=[], _non_persistent_buffers_set=set())
+        vars(self).update(
+            training=True,
+            _forward_hooks=[],
+            _forward_pre_hooks=[],
+            _backward_hooks=[],
+            _non_persistent_buffers_set=set(),
+        )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
@@ -45,7 +53,8 @@ class Module(ModuleTree):
         for hook in self._forward_pre_hooks:
             replaced = hook(self, args)
             args = args if replaced is None else replaced if isinstance(replaced, tuple) else (replaced,)
-        output = self.forward(*args, **kwargs)
+        watched = self._backward_hooks and state.grad_enabled
+        output = _watched_forward(self, args, kwargs) if watched else self.forward(*args, **kwargs)
         for hook in self._forward_hooks:
             replaced = hook(self, args, output)
             output = output if replaced is None else replaced
@@ -91,6 +100,9 @@ class Module(ModuleTree):
 
     def register_forward_pre_hook(self, hook: Hook) -> RemovableHandle:
         return _added(self._forward_pre_hooks, hook)
+
+    def register_full_backward_hook(self, hook: Hook) -> RemovableHandle:
+        return _added(self._backward_hooks, hook)
 
     def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Any]]:
         return self._named_members("_parameters", prefix, recurse)
@@ -217,3 +229,32 @@ class Module(ModuleTree):
 def _added(hooks: list[Hook], hook: Hook) -> RemovableHandle:
     hooks.append(hook)
     return RemovableHandle(lambda: hook in hooks and hooks.pop(hooks.index(hook)))
+
+
+def _watched_forward(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The backward hooks run when the input's gradient is known, or the output's if the input needs none."""
+    if len(args) != 1 or not isinstance(args[0], TorchTensor):
+        not_emulated("torch.nn.Module.register_full_backward_hook", argument="other than one input")
+    given = args[0].view_as(args[0]) if args[0].requires_grad else args[0]
+    result = module.forward(given, **kwargs)
+    if not isinstance(result, TorchTensor):
+        not_emulated("torch.nn.Module.register_full_backward_hook", argument="other than one output")
+    if not result.requires_grad:
+        return result
+    arrived: list[Any] = []
+
+    def run_hooks(gradient: Any) -> Any:
+        for hook in module._backward_hooks:
+            (gradient,) = hook(module, (gradient,), (arrived[-1],)) or (gradient,)
+        return gradient
+
+    def on_output_gradient(gradient: Any) -> None:
+        arrived[:] = [gradient]
+        if not given.requires_grad:
+            run_hooks(None)
+
+    output = result.view_as(result)
+    output.register_hook(on_output_gradient)
+    if given.requires_grad:
+        given.register_hook(run_hooks)
+    return output

@@ -98,6 +98,7 @@ _layer("Hardshrink", "hardshrink", lambd=0.5)
 _layer("Softshrink", "softshrink", lambd=0.5)
 _layer("GLU", "glu", dim=-1)
 _layer("Softmax", "softmax", dim=None)
+_layer("Softmax2d", lambda input: input.softmax(-3))
 _layer("Softmin", "softmin", dim=None)
 _layer("LogSoftmax", "log_softmax", dim=None)
 _layer("Flatten", lambda input, start_dim, end_dim: torch.flatten(input, start_dim, end_dim), start_dim=1, end_dim=-1)
@@ -131,6 +132,9 @@ for _ndim in (1, 2, 3):
     _divisor = {"divisor_override": None} if _ndim > 1 else {}
     _layer(f"MaxPool{_ndim}d", f"max_pool{_ndim}d", **_window, dilation=1, return_indices=False, ceil_mode=False)
     _layer(f"AvgPool{_ndim}d", f"avg_pool{_ndim}d", **_window, ceil_mode=False, count_include_pad=True, **_divisor)
+    _layer(
+        f"LPPool{_ndim}d", f"lp_pool{_ndim}d", norm_type=REQUIRED, kernel_size=REQUIRED, stride=None, ceil_mode=False
+    )
     _layer(f"MaxUnpool{_ndim}d", f"max_unpool{_ndim}d", **_window)
     _layer(f"AdaptiveAvgPool{_ndim}d", f"adaptive_avg_pool{_ndim}d", output_size=REQUIRED)
     _layer(f"AdaptiveMaxPool{_ndim}d", f"adaptive_max_pool{_ndim}d", output_size=REQUIRED, return_indices=False)

@@ -15,7 +15,8 @@ from opdoctor.sandbox.engine.state import state
 
 Group = dict[str, Any]
 
-dialect.namespace.alias("torch.optim.optimizer", "torch.optim")
+for _module in ("optimizer", "sgd", "adam", "adamw"):
+    dialect.namespace.alias(f"torch.optim.{_module}", "torch.optim")
 
 
 @export("torch.optim.Optimizer")

@@ -66,7 +66,7 @@ def tensor(
     return _copied(data, _inferred(data) if dtype is None else dtype).requires_grad_(requires_grad)
 
 
-@export("torch.as_tensor")
+@export("torch.as_tensor", "torch.asarray")
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Any:
     if isinstance(data, np.ndarray):
         data = dialect.public(from_numpy)(data)

@@ -30,7 +30,7 @@ class RemovableHandle:
 
 class TorchTensor(Handle):
     __array_priority__ = 1000
-    is_sparse = is_quantized = is_meta = is_nested = is_mkldnn = volatile = False
+    is_sparse = is_quantized = is_meta = is_nested = is_mkldnn = is_mps = is_xpu = is_xla = volatile = False
     layout = dtypes.STRIDED
     _grad_handle: TorchTensor | None = None
 
@@ -177,6 +177,18 @@ class TorchTensor(Handle):
     def element_size(self) -> int:
         return self._tensor.dtype.itemsize
 
+    itemsize = property(element_size)
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel() * self.element_size()
+
+    def is_same_size(self, other: TorchTensor) -> bool:
+        return self.shape == other.shape
+
+    def is_signed(self) -> bool:
+        return self.dtype.is_signed
+
     def storage_offset(self) -> int:
         return ops.storage_offset(self._tensor)
 
@@ -209,7 +221,7 @@ class TorchTensor(Handle):
     def __iter__(self) -> Iterator[Any]:
         if not self.ndim:
             raise TypeError("iteration over a 0-d tensor")
-        return iter(self.unbind(0))
+        return iter(tuple(self.unbind(0)))
 
     def __reversed__(self) -> Any:
         return self.flip(0)
