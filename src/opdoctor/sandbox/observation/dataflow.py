@@ -72,6 +72,13 @@ class Dataflow:
             reached += [each for each in self._statements if each[1] & tainted and each not in reached]
         return {number for lines, _, _ in reached for number in lines}
 
+    def reveal(self, cut: Call) -> None:
+        """Make a trip through NumPy part of the graph, which otherwise shows only tensors."""
+        if _is_export(cut):
+            cut.shape, cut.dtype = cut.inputs[0].shape, cut.inputs[0].dtype
+            for consumer in self.consumers.get(cut, ()):
+                consumer.inputs.append(cut)
+
     def upstream(self, calls: Iterable[Call]) -> set[Call]:
         seen = set(calls)
         unexplored = list(seen)

@@ -99,6 +99,8 @@ class Expectations(Observer):
             if kind_of_cut(cut) in ("export", "rewrap", "grad"):
                 explained.add(cut)
                 _emit("term", kind_of_cut(cut), cut, [], term.line, certain=True)
+        for cut in explained:
+            flow.reveal(cut)
 
     def _blame_operands(self, line: int | None) -> None:
         """The framework refused to start a pass, so take the tensors from the statement that asked for it."""

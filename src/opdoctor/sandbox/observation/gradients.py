@@ -71,5 +71,8 @@ class Gradients(Observer):
             subject = computed.subject
             name = "input" if subject is None else subject.name or f"{subject.op}(...)"
             if computed.holder is None:
-                name = holders.get(id(computed.latest.storage)) or f"grad({name})"
+                holder = holders.get(id(computed.latest.storage))
+                # `grads[3]` says less than the name of the tensor that it belongs to.
+                is_telling = holder is not None and (holder.isidentifier() or not (subject and subject.name))
+                name = str(holder) if is_telling else f"grad({name})"
             journal.emit("gradient", name=name, line=computed.line, **summarised(to_host(computed.value().data)))

@@ -35,7 +35,12 @@ class GraphDump(Observer):
         shown = _about_gradients(made) or made
         truncated = self._truncated or len(shown) > MAX_NODES or len(state.calls) >= MAX_RECORDED_CALLS
         members = set(shown[:MAX_NODES])
-        links = [(a, b) for b in shown[:MAX_NODES] for a in dict.fromkeys(b.inputs) if a in members and a is not b]
+        links = [
+            (a, b)
+            for b in shown[:MAX_NODES]
+            for a in dict.fromkeys(map(_outermost, b.inputs))
+            if a in members and a is not b
+        ]
         linked = {call for link in links for call in link}
         shown = [call for call in shown[:MAX_NODES] if call in linked or call.custom is not None]
         if not shown:
@@ -49,6 +54,13 @@ class GraphDump(Observer):
             cut_edges=[(ids[a], ids[b]) for a, b in links if a.tracked and not b.tracked and not b.order],
             truncated=truncated,
         )
+
+
+def _outermost(call: Call) -> Call:
+    """What happens inside a custom op is shown as that op."""
+    while call.scope is not None:
+        call = call.scope
+    return call
 
 
 def _about_gradients(calls: list[Call]) -> list[Call]:

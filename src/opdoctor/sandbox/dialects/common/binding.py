@@ -147,7 +147,10 @@ def _handle_for(
 def _note_returned_input(tensor: Tensor, call: Call) -> None:
     if tensor.storage.writer is call:
         call.shape, call.dtype = tensor.shape, tensor.dtype
-        call.tracked = state.grad_enabled and tensor.requires_grad
+        if tensor.node is not None and tensor.node is tensor.leaf:
+            # Only a write that the tape does not see can leave a leaf a leaf.
+            call.grad_mode = False
+        call.tracked = call.grad_mode and tensor.requires_grad
         if tensor.leaf is None:
             tensor.origin = call
 
