@@ -61,9 +61,11 @@ def prepared(sample, adapter):
     def function(*inputs):
         scope = dict(adapter, **{name: inputs[at] for at, name in enumerate(tracked)})
         scope.update({name: adapter["tensor"](values_of(name), False) for name in names if name not in tracked})
+        # Under the program's own file name, a dialect takes the sample for the user's code.
+        filename = adapter.get("__file__", "<sample>")
         for statement in statements:
-            exec(statement, scope)
-        return eval(expression, scope)
+            exec(compile(statement, filename, "exec"), scope)
+        return eval(compile(expression, filename, "eval"), scope)
 
     def seeds_for(result):
         outputs = [(output, adapter["array"](output)) for output in flattened(result)]

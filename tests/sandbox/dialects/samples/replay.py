@@ -24,13 +24,14 @@ from opdoctor.sandbox import journal as _journal
 from opdoctor.sandbox.engine.state import state as _state
 
 _state.listeners = ()
+_adapter = dict(globals())
 for _sample in {samples!r}:
     _state.grad_enabled = True
     with _journal.diverted() as _facts:
         try:
-            _outcome = evaluate(_sample, _adapter)
+            _outcome = _tools["evaluate"](_sample, _adapter)
             if "has_second_order" in _adapter and any(_outcome.get("gradients", ())):
-                _ran = second_order(_sample, _adapter)
+                _ran = _tools["second_order"](_sample, _adapter)
                 _outcome["second_order"] = _ran and all(fact["kind"] != "missing-order" for fact in _facts)
         except BaseException as _error:
             _outcome = {{"stopped": repr(_error)}}
@@ -43,7 +44,7 @@ for _sample in {samples!r}:
 
 def replayed(framework, version, samples):
     with open(evaluation.__file__, encoding="utf-8") as source:
-        code = f"{source.read()}\n_adapter = {{}}\nexec({table.adapter_source(framework)!r}, _adapter)\n"
+        code = f"{table.adapter_source(framework)}\n_tools = {{}}\nexec({source.read()!r}, _tools)\n"
     order = {"code": code + LOOP.format(samples=samples), "framework": framework, "version": version}
     done = subprocess.run([sys.executable, "-c", DRIVER], input=json.dumps(order), capture_output=True, text=True)
     lines = [line.removeprefix("outcome:") for line in done.stdout.splitlines() if line.startswith("outcome:")]

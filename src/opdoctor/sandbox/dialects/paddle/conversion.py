@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number
-from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, api, dialect, export, variant
+from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, api, dialect, export, note_device, variant
 from opdoctor.sandbox.dialects.paddle.creation import tensor_from
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of
-from opdoctor.sandbox.dialects.paddle.places import is_device, note_device
+from opdoctor.sandbox.dialects.paddle.places import is_device
 from opdoctor.sandbox.engine import dtypes, inplace, ops
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.state import state
@@ -28,23 +28,27 @@ _CASTING_METHODS = {
 }
 
 
-@api("paddle.Tensor.numpy")
-def numpy(x: Tensor) -> Any:
+def _host_copy(x: Tensor) -> Any:
     dialect.require_values("paddle.Tensor.numpy")
     values = to_host(x.data).copy()
     return values.view(np.uint16) if x.dtype == dtypes.BFLOAT16 else values
 
 
+@api("paddle.Tensor.numpy")
+def numpy(x: Tensor) -> Any:
+    return _host_copy(x).reshape(x.shape or dialect.profile.behaviour("zero_dim_numpy_shape"))
+
+
 @api("paddle.tolist", method=True)
 def tolist(x: Tensor) -> Any:
-    return numpy(ops.cast(x, dtypes.FLOAT32) if x.dtype in dtypes.HALVES else x).tolist()
+    return _host_copy(ops.cast(x, dtypes.FLOAT32) if x.dtype in dtypes.HALVES else x).tolist()
 
 
 @api("paddle.Tensor.item")
 def item(x: Tensor, *position: int) -> Any:
     if not position and x.size != 1:
         raise ValueError("(InvalidArgument) Only a tensor with one element can be converted to a Python scalar.")
-    return numpy(x).item(*position)
+    return _host_copy(x).item(*position)
 
 
 def _as_python(kind: Callable[[Any], Any]) -> Callable[[Tensor], Any]:
@@ -58,7 +62,7 @@ def _as_python(kind: Callable[[Any], Any]) -> Callable[[Tensor], Any]:
 
 
 def _as_array(x: Tensor, dtype: Any = None, copy: Any = None) -> Any:
-    return numpy(x) if dtype is None else numpy(x).astype(dtype)
+    return _host_copy(x) if dtype is None else _host_copy(x).astype(dtype)
 
 
 for _special, _kind in (("__float__", float), ("__int__", int), ("__index__", int), ("__bool__", bool)):

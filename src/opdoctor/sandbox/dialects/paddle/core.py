@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
+import inspect
 import weakref
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.binding import Function, Saves
-from opdoctor.sandbox.dialects.common.dialect import Dialect
+from opdoctor.sandbox.dialects.common.dialect import Dialect, F
 from opdoctor.sandbox.dialects.common.handle import Handle
 from opdoctor.sandbox.engine import errors, ops
 from opdoctor.sandbox.engine.custom import CustomNode
@@ -37,12 +40,18 @@ _TORCH_KEYWORDS = {
     "index": ("indices",),
     "src": ("values",),
     "target": ("label",),
+    "ref": ("x",),
     "eps": ("epsilon",),
-    "keepdims": ("keepdim",),
 }
 # These return other things in PyTorch, so Paddle refuses its keywords for them.
 _WITHOUT_TORCH_KEYWORDS = {"max", "min", "sort", "split", "unfold"}
+DEVICES = {"gpu": "gpu", "cuda": "gpu", "npu": "ascend"}
 _PLACEMENT_KEYWORDS = ("device", "place", "pin_memory")
+# These choose how a result is computed or fetched, and never what it is.
+_TUNING_KEYWORDS = frozenset({
+    "auto_skip_clip", "force_cpu", "in_place", "lazy_mode", "multi_precision", "name", "persistent_workers",
+    "prefetch_factor", "protocol", "timeout", "use_cudnn", "use_multi_tensor", "use_shared_memory",
+})  # fmt: skip
 _NOT_TENSORS = (int, float, list, tuple, np.ndarray, type(None))
 
 
@@ -65,6 +74,19 @@ def is_refused(behaviour: str) -> bool:
     return str(dialect.profile.behaviour(behaviour)).startswith("raises")
 
 
+def refuse_as_measured(behaviour: str, message: str) -> None:
+    """Raise what the version raised when it was measured, unless that only says that it lacks the function."""
+    kind = getattr(builtins, str(dialect.profile.behaviour(behaviour)).removeprefix("raises "), None)
+    if is_refused(behaviour) and kind not in (None, AttributeError):
+        raise kind(message)
+
+
+def require_name(name: str) -> None:
+    """For a property that can be set, which stays on the tensor class even in a version that lacks it."""
+    if not dialect.namespace.exists(f"paddle.Tensor.{name}", ours=True):
+        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+
+
 def invalid(message: str) -> ValueError:
     return ValueError(f"(InvalidArgument) {message}")
 
@@ -72,6 +94,13 @@ def invalid(message: str) -> ValueError:
 def segfault(cause: str, message: str, **details: Any) -> RuntimeError:
     error = RuntimeError(f"Paddle dies of a segmentation fault here: {message}")
     return with_fault(error, cause, crashes=True, **details)
+
+
+def note_device(device: Any) -> None:
+    """`device` is a name such as "gpu:0", or a place."""
+    asked = DEVICES.get(str(getattr(device, "_device", device)).partition(":")[0])
+    if asked is not None:
+        journal.note("device-asked", device=asked, line=program.current_line())
 
 
 def variant(key: str) -> None:
@@ -105,6 +134,9 @@ class PaddleDialect(Dialect):
 
     def activate(self, profile: Profile, device: str | None, mode: str | None) -> None:
         super().activate(profile, device, mode)
+        for dotted in ("paddle.__version__", "paddle.version.full_version"):
+            self.namespace.add(dotted, profile.stated_version or profile.version)
+        self._tensor_members = profile.members("paddle.Tensor") or frozenset()
         self.static = profile.behaviour("default_mode") == "graph"
         self.has_zero_dim = profile.behaviour("full_reduction_shape") == []
         self.keeps_inner_gradients = profile.behaviour("non_leaf_gradient") is not None
@@ -114,7 +146,7 @@ class PaddleDialect(Dialect):
             return SystemError(f"(Fatal) The tensors saved by {error.details['op']} are gone: {error}.")
         if isinstance(error, errors.SavedTensorModified):
             return RuntimeError(f"(PermissionDenied) {error}")
-        if isinstance(error, errors.OutOfRange) and not str(error).startswith("Dimension"):
+        if isinstance(error, errors.OutOfRange) and not str(error).startswith(("Dimension", "tensors used as")):
             return IndexError(f"(OutOfRange) {error}")
         return invalid(str(error))
 
@@ -123,6 +155,29 @@ class PaddleDialect(Dialect):
 
     def call_as(self, op: str, function: Function, saves: Saves | None = None) -> Function:
         return super().call_as(op, self._as_paddle_calls(function, f"paddle.Tensor.{op}"), saves)
+
+    def operator(self, special: str, op: str, function: Function) -> None:
+        """An operator that the stated version lacks is noted like any other name."""
+        public = self.call_as(op, function)
+
+        def checked(*operands: Any, **kwargs: Any) -> Any:
+            if special not in self._tensor_members and special != "__array__" and self.profile.exact:
+                journal.note("absent-name", name=f"paddle.Tensor.{special}", line=program.current_line())
+            return public(*operands, **kwargs)
+
+        setattr(self.handle, special, checked)
+
+    def guarded(self, function: F, dotted: str | None = None) -> F:
+        checked = super().guarded(function, dotted)
+        code = inspect.unwrap(function).__code__
+        unused = _TUNING_KEYWORDS.difference(code.co_varnames)
+
+        @functools.wraps(function)
+        def without_tuning(*args: Any, **kwargs: Any) -> Any:
+            return checked(*args, **{key: value for key, value in kwargs.items() if key not in unused})
+
+        # The keywords of a call that is only passed on to the user's own code are theirs.
+        return checked if code.co_flags & inspect.CO_VARKEYWORDS else cast(F, without_tuning)
 
     def _as_paddle_calls(self, function: Function, dotted: str) -> Function:
         declared = getattr(function, "__wrapped__", function)
@@ -163,7 +218,11 @@ class PaddleDialect(Dialect):
                 if is_refused("dim_keyword") or op in _WITHOUT_TORCH_KEYWORDS:
                     raise TypeError(f"{op}() got an unexpected keyword argument {key!r}")
                 native[meant or key] = value
-            elif not (key == "name" or (key == "out" and value is None) or (key in _PLACEMENT_KEYWORDS and is_real)):
+            elif key == "keepdims" and not is_refused("dim_keyword"):
+                raise invalid(f"{op}(): has no keyword 'keepdims'; it is spelt 'keepdim'")
+            elif key in _PLACEMENT_KEYWORDS and is_real:
+                note_device(value)
+            elif key not in _TUNING_KEYWORDS and not (key in ("out", "inplace") and (value is None or value is False)):
                 native[meant or key] = value
         return native
 

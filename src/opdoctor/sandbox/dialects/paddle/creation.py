@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number
-from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, api, dialect, export, is_refused
+from opdoctor.sandbox.dialects.paddle.core import (
+    PaddleTensor,
+    api,
+    dialect,
+    export,
+    is_refused,
+    note_device,
+    refuse_as_measured,
+)
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of
-from opdoctor.sandbox.dialects.paddle.places import note_device
 from opdoctor.sandbox.engine import dtypes, inplace, ops, random
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.dtypes import DType
@@ -27,12 +34,6 @@ def _on_host(data: Any) -> Any:
     return [_on_host(each) for each in data] if isinstance(data, (list, tuple)) else data
 
 
-def _holds_arrays(data: Any) -> bool:
-    while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return isinstance(data, (Tensor, np.ndarray))
-
-
 def tensor_from(data: Any, dtype: Any = None) -> Tensor:
     if isinstance(data, Tensor):
         return ops.cast(ops.copy(data.detach()), dtype_of(dtype, data.dtype))
@@ -40,9 +41,9 @@ def tensor_from(data: Any, dtype: Any = None) -> Tensor:
         array = np.asarray(_on_host(data))
     except ValueError as error:
         raise ValueError(f"Failed to convert the input to a regular array: {error}") from None
-    if array.dtype.kind in "OUS":
+    if array.dtype.kind in "OUS" or isinstance(data, range):
         raise TypeError(f"Can't construct a 'paddle.Tensor' from data of type {type(data)}")
-    python_floats = array.dtype == dtypes.FLOAT64 and not _holds_arrays(data)
+    python_floats = array.dtype.kind == "f" and not isinstance(data, np.ndarray)
     return ops.from_array(array, dtype_of(dtype, None if python_floats else dtype_of(array.dtype)))
 
 
@@ -57,7 +58,8 @@ _bound_to_tensor = dialect.call_as("to_tensor", _to_tensor)
 def _with_numpy_scalars(data: Any) -> Any:
     """Bindings get NumPy scalars as Python numbers, but here their type decides the tensor's."""
     first = data[0] if isinstance(data, (list, tuple)) and data else data
-    return np.asarray(data) if isinstance(first, np.generic) else data
+    keeps_type = isinstance(first, np.generic) and (first is data or not isinstance(first, np.floating))
+    return np.asarray(data) if keeps_type else data
 
 
 @export("paddle.to_tensor")
@@ -69,7 +71,7 @@ def to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: bo
 @export("paddle.as_tensor", "paddle.asarray", "paddle.from_numpy")
 def as_tensor(data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> PaddleTensor:
     if isinstance(data, PaddleTensor) and not requires_grad:
-        return data if dtype is None else data.astype(dtype)  # type: ignore[no-any-return]
+        return data if dtype is None else data.astype(dtype)
     return to_tensor(data, dtype, device, not requires_grad)
 
 
@@ -84,6 +86,8 @@ def _shape_and_dtype(shape: Any, more: tuple[Any, ...], dtype: Any) -> tuple[Sha
     """A second positional argument is the dtype, unless this version takes sizes one by one."""
     if type(shape) is int and all(type(each) is int for each in more) and not is_refused("unpacked_shape"):
         return (shape, *more), dtype_of(dtype)
+    if isinstance(shape, (list, tuple)) and float in map(type, shape):
+        refuse_as_measured("float_in_shape", f"a shape must hold integers, but got {shape}")
     return tuple(integers(shape)), dtype_of(more[0] if more else dtype)
 
 
@@ -210,8 +214,9 @@ def randn_like(x: Tensor, dtype: Any = None) -> Tensor:
 
 
 @api("paddle.uniform", "paddle.fluid.layers.uniform_random")
-def uniform(shape: Any, dtype: Any = None, min: Any = -1.0, max: Any = 1.0, seed: int = 0) -> Tensor:
-    sizes, low, high = tuple(integers(shape)), number(min), number(max)
+def uniform(shape: Any, dtype: Any = None, min: Any = None, max: Any = 1.0, seed: int = 0) -> Tensor:
+    low = dialect.profile.behaviour("uniform_default_low") if min is None else number(min)
+    sizes, high = tuple(integers(shape)), number(max)
     if seed:
         return ops.from_array(np.random.default_rng(seed).uniform(low, high, sizes), dtype_of(dtype))
     return random.uniform(sizes, low, high, dtype_of(dtype))

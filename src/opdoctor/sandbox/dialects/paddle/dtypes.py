@@ -139,11 +139,18 @@ def promoted(a: Any, b: Any, table: str = "promotion_mul", *, casts_right: bool 
     return ops.cast(a, common), ops.cast(b, common)
 
 
+def promoted_strictly(a: Any, b: Any) -> tuple[Any, Any]:
+    """For the functions that were the last to learn promotion."""
+    if type(a) is Tensor and type(b) is Tensor and a.dtype != b.dtype and is_refused("mixed_maximum"):
+        require_one_dtype(a, b)
+    return promoted(a, b)
+
+
 def _with_scalar(a: Any, b: Any, table: str) -> tuple[Any, Any]:
     tensor, scalar = (a, b) if type(a) is Tensor else (b, a)
     if isinstance(scalar, np.ndarray):
         other = ops.from_array(scalar)
-        return promoted(*((a, other) if tensor is a else (other, b)), table)
+        return promoted(a, other, table) if tensor is a else promoted(other, b, table)
     if isinstance(scalar, complex):
         not_emulated("paddle.complex64")
     if not isinstance(scalar, (int, float)):
@@ -165,6 +172,12 @@ def _table_name(tensor: Tensor) -> str:
 
 def _outcome(table: str, left: Tensor, right: str) -> str:
     return str(dialect.profile.behaviour(table).get(f"{_table_name(left)} {right}"))
+
+
+def require_numbers(x: Tensor, op: str) -> Tensor:
+    if x.dtype == dtypes.BOOL:
+        raise RuntimeError(f"(NotFound) The kernel `{op}` is not registered for bool.")
+    return x
 
 
 def require_float(x: Tensor, op: str) -> Tensor:

@@ -8,8 +8,14 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.common.dialect import F
 from opdoctor.sandbox.dialects.paddle.arguments import listed, number
-from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
-from opdoctor.sandbox.dialects.paddle.dtypes import keeps_bool, promoted, require_float, require_one_dtype
+from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, refuse_as_measured, variant
+from opdoctor.sandbox.dialects.paddle.dtypes import (
+    keeps_bool,
+    promoted,
+    promoted_strictly,
+    require_float,
+    require_one_dtype,
+)
 from opdoctor.sandbox.engine import dtypes, inplace, ops
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -18,9 +24,9 @@ Binary = Callable[[Any, Any], Tensor]
 # Older versions have no integer kernels for these.
 _ON_FLOATS = (
     "acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "erf", "rsqrt", "sin", "sinc", "sinh", "sqrt",
-    "tan", "tanh", "reciprocal", "sigmoid", "erfinv", "lgamma", "digamma", "i0", "i0e", "i1", "i1e",
+    "tan", "tanh", "reciprocal", "sigmoid", "erfinv", "lgamma", "digamma", "i0", "i0e", "i1", "i1e", "ceil", "floor",
 )  # fmt: skip
-_ON_ANY_TYPE = ("exp", "expm1", "log", "log10", "log1p", "log2", "square", "ceil", "floor", "trunc", "frac", "sign")
+_ON_ANY_TYPE = ("exp", "expm1", "log", "log10", "log1p", "log2", "square", "trunc", "frac", "sign")
 _TESTS = ("isnan", "isinf", "isfinite", "signbit", "logical_not", "bitwise_not")
 _COMPARISONS = {
     ("equal", "eq"): ops.equal,
@@ -42,7 +48,18 @@ def unary(operation: Callable[[Tensor], Tensor], floats_only: str | None = None)
 
 def _on_tensors(operation: Binary) -> Binary:
     def apply(x: Tensor, y: Tensor) -> Tensor:
-        return operation(*promoted(x, y, casts_right=False))
+        return operation(*promoted_strictly(x, y))
+
+    return apply
+
+
+def _with_tensor_or_number(operation: Binary, behaviour: str | None = None) -> Binary:
+    """`behaviour` tells whether this version takes a number."""
+
+    def apply(x: Tensor, y: Any) -> Tensor:
+        if behaviour is not None and not isinstance(y, Tensor):
+            refuse_as_measured(behaviour, f"(InvalidArgument) 'y' must be Tensor, but got {type(y).__name__}")
+        return operation(*promoted_strictly(x, y))
 
     return apply
 
@@ -89,6 +106,9 @@ def _arithmetic(operation: Binary, table: str, saves: bool = False) -> Binary:
 
 def _difference(a: Any, b: Any) -> Tensor:
     are_bools = all(type(each) is Tensor and each.dtype == dtypes.BOOL for each in (a, b))
+    if not are_bools and keeps_bool(a, b):
+        # The number and the sign both become bools, so `1 - mask` is true everywhere.
+        return ops.logical_or(*ops.promoted(a, b))
     return ops.logical_xor(a, b) if are_bools else ops.sub(a, b)
 
 
@@ -134,7 +154,7 @@ for _special, _op, _operation in (
 ):
     dialect.operator(f"__{_special}__", _op, _operation)
     dialect.operator(f"__r{_special}__", _op, _reflected(_operation))
-dialect.operator("__neg__", "neg", unary(ops.neg))
+dialect.operator("__neg__", "neg", unary(lambda x: x if x.dtype == dtypes.BOOL else -x))
 dialect.operator("__pos__", "assign", unary(ops.copy))
 dialect.operator("__abs__", "abs", unary(ops.absolute))
 dialect.operator("__invert__", "bitwise_not", unary(ops.bitwise_not))
@@ -148,7 +168,7 @@ def comparing(operation: Binary) -> Binary:
 
 
 for _names, _operation in _COMPARISONS.items():
-    _named(*_names)(comparing(_operation))
+    _named(*_names)((_with_tensor_or_number if _operation is ops.equal else _on_tensors)(_operation))
     dialect.operator(f"__{_names[1]}__", _names[0], comparing(_operation))
 
 
@@ -177,24 +197,24 @@ def divide(x: Tensor, y: Tensor, *, rounding_mode: str | None = None) -> Tensor:
     return over(x, y)
 
 
-_named("floor_divide")(_on_tensors(ops.floor_divide))
-_named("remainder", "mod", "floor_mod")(_on_tensors(ops.remainder))
+_named("floor_divide")(_with_tensor_or_number(ops.floor_divide, "remainder_by_number"))
+_named("remainder", "mod", "floor_mod")(_with_tensor_or_number(ops.remainder, "remainder_by_number"))
 
 
 @_named("pow")
 def power(x: Tensor, y: Any) -> Tensor:
-    return raised(x, y)
+    return raised(*promoted_strictly(x, y))
 
 
 @_named("maximum")
 def maximum(x: Tensor, y: Tensor) -> Tensor:
-    x, y = promoted(x, y, casts_right=False)
+    x, y = promoted_strictly(x, y)
     return ops.maximum(x, y, tie_share=dialect.profile.behaviour("maximum_tie_gradient")[0])
 
 
 @_named("minimum")
 def minimum(x: Tensor, y: Tensor) -> Tensor:
-    x, y = promoted(x, y, casts_right=False)
+    x, y = promoted_strictly(x, y)
     return ops.minimum(x, y, tie_share=dialect.profile.behaviour("minimum_tie_gradient")[0])
 
 
@@ -202,7 +222,8 @@ def minimum(x: Tensor, y: Tensor) -> Tensor:
 def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """A bound that is a tensor is read as a number, so it gets no gradient."""
     if any(isinstance(bound, Tensor) and bound.size != 1 for bound in (min, max)):
-        raise invalid("the bounds of clip must hold one element each")
+        refuse_as_measured("vector_as_clip_bound", "(InvalidArgument) the bounds of clip must hold one element each")
+        min, max = (ops.flatten(bound)[0] if isinstance(bound, Tensor) else bound for bound in (min, max))
     low, high = (bound if bound is None or x.is_float else int(bound) for bound in (number(min), number(max)))
     if low is not None and high is not None and low > high:
         raise invalid(f"max should be greater than or equal to min, but received min = {low}, max = {high}")
@@ -212,7 +233,9 @@ def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 @_named("round")
 def rounded(x: Tensor, decimals: int = 0) -> Tensor:
-    return ops.rounding(x, decimals, half_away=dialect.profile.behaviour("round_halves")["0.5"] == 1)
+    return ops.rounding(
+        require_float(x, "round"), decimals, half_away=dialect.profile.behaviour("round_halves")["0.5"] == 1
+    )
 
 
 def activated(x: Tensor, act: str | None) -> Tensor:
@@ -257,7 +280,7 @@ def add_n(inputs: Any) -> Tensor:
     variant("add_n")
     first, *others = listed(inputs)
     require_one_dtype(first, *others)
-    return sum(others, ops.copy(first))  # type: ignore[no-any-return]
+    return sum(others, ops.copy(first))
 
 
 @api("paddle.isclose", method=True)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number
-from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
+from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, refuse_as_measured, variant
 from opdoctor.sandbox.dialects.paddle.creation import tensor_from
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of, promoted, require_one_dtype
 from opdoctor.sandbox.engine import dtypes, inplace, ops
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
+_GATHER_BUG = "gather_inner_axis_gradient"
 _REDUCTIONS: dict[str, Any] = {"multiply": "mul", "amax": "max", "amin": "min", "sum": "add", "prod": "mul"}
 
 
@@ -21,11 +25,14 @@ def _subscript(index: Any) -> Any:
     return ops.normalised_index(tuple(part.item() if plain else part for part, plain in zip(parts, is_number)))
 
 
+def _kind_of_arrays(parts: ops.Index) -> str:
+    return "mask" if any(hasattr(part, "dtype") and part.dtype == dtypes.BOOL for part in parts) else "tensor_index"
+
+
 def _getitem(x: Tensor, index: Any) -> Tensor:
     parts = _subscript(index)
     if not ops.is_basic(parts):
-        is_mask = any(getattr(part, "dtype", None) == dtypes.BOOL for part in parts if hasattr(part, "dtype"))
-        variant("getitem_mask" if is_mask else "getitem_tensor_index")
+        variant(f"getitem_{_kind_of_arrays(parts)}")
     elif any(type(part) is slice and part.step not in (None, 1) for part in parts):
         variant("getitem_step")
     return ops.getitem(x, parts)
@@ -34,6 +41,8 @@ def _getitem(x: Tensor, index: Any) -> Tensor:
 def _setitem(x: Tensor, index: Any, value: Any) -> Tensor:
     source = value if isinstance(value, (Tensor, int, float)) else tensor_from(value, x.dtype)
     parts = _subscript(index)
+    if not ops.is_basic(parts):
+        variant(f"setitem_{_kind_of_arrays(parts)}")
     if isinstance(source, Tensor):
         # Leading sizes of 1 are dropped, so that a tensor of shape [1] fits a single element.
         while source.ndim and source.shape[0] == 1:
@@ -63,7 +72,21 @@ def gather(x: Tensor, index: Any, axis: Any = None) -> Tensor:
         return take_along_axis(x, axis, index, broadcast=False)
     if not isinstance(index, Tensor):
         raise invalid(f"gather(): argument 'index' (position 1) must be Tensor, but got {type(index).__name__}")
-    return ops.index_select(x, number(axis) or 0, index_vector(index))
+    axis = ops.axis_of(number(axis) or 0, x.ndim)
+    result = ops.index_select(x, axis, index_vector(index))
+    is_faulty = dialect.profile.behaviour(_GATHER_BUG) == [[1], [1]] and dialect.device != "gpu" and not state.precise
+    if not (axis and is_faulty and result.node is not None):
+        return result
+    result.node.add_hook(functools.partial(_first_slice_everywhere, axis, program.current_line()))
+    return ops.copy(result)
+
+
+def _first_slice_everywhere(axis: int, line: int | None, gradient: Tensor) -> Tensor:
+    """A CPU kernel of some versions forgets to advance along the axes before the gathered one."""
+    wrong = ops.expand(gradient[(slice(0, 1),) * axis], gradient.shape)
+    if ops.reduce_any(ops.not_equal(wrong, gradient)).item():
+        journal.note("framework-bug", behaviour=_GATHER_BUG, op="gather", effect="wrong-result", line=line)
+    return wrong
 
 
 @api("paddle.index_select", method=True)
@@ -215,6 +238,8 @@ def where(condition: Tensor, x: Any = None, y: Any = None) -> Any:
         return nonzero(condition, as_tuple=True)
     if dialect.profile.behaviour("where_scalar_dtype") == "float64":
         x, y = (_as_numpy_would(each) for each in (x, y))
+    if len({each.is_float if isinstance(each, Tensor) else isinstance(each, float) for each in (x, y)}) > 1:
+        refuse_as_measured("where_float_and_integer", "where() cannot mix floats and integers; write 0.0 rather than 0")
     if isinstance(x, Tensor) and isinstance(y, Tensor):
         x, y = promoted(x, y, casts_right=False)
     return ops.where(_mask(condition), x, y)

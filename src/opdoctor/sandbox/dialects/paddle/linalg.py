@@ -17,8 +17,9 @@ def norm(x: Tensor, p: Any = None, axis: Any = None, keepdim: bool = False) -> T
     chosen = None if axis is None else integers(axis)
     p = "fro" if p is None else p
     if chosen is not None and len(chosen) == 2:
-        variant("frobenius_norm")
-        if dialect.profile.has("paddle.linalg.matrix_norm") is not False:
+        has_matrix_norm = dialect.profile.has("paddle.linalg.matrix_norm") is not False
+        variant("frobenius_norm" if p == "fro" or has_matrix_norm else "abs")
+        if has_matrix_norm:
             return ops.matrix_norm(x, p, chosen, keepdim)
     return ops.vector_norm(x, 2 if p == "fro" else p, chosen, keepdim)
 

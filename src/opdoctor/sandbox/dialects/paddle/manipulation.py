@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opdoctor.sandbox.dialects.paddle.arguments import axes, integers, listed, number, unpacked
 from opdoctor.sandbox.dialects.paddle.core import api, invalid, is_refused, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
@@ -73,7 +75,7 @@ def transpose(x: Tensor, perm: Any, other: Any = None) -> Tensor:
     if type(perm) is int and type(other) is int and not is_refused("unpacked_shape"):
         return ops.swap_axes(x, perm, other)
     if not isinstance(perm, (list, tuple, range)):
-        raise TypeError(f"(InvalidType) transpose(): perm must be a list or a tuple, but got {type(perm).__name__}")
+        raise invalid(f"transpose(): perm must be a list or a tuple, but got {type(perm).__name__}")
     return ops.permute(x, integers(perm))
 
 
@@ -127,12 +129,14 @@ def tile(x: Tensor, repeat_times: Any, *more: Any) -> Tensor:
 
 @api("paddle.repeat_interleave", method=True)
 def repeat_interleave(x: Tensor, repeats: Any, axis: Any = None) -> Tensor:
+    if axis is None:
+        variant("flatten")
     return ops.repeat_interleave(x, repeats, axis)
 
 
 def _parts(x: Any, op: str) -> list[Tensor]:
-    parts = ops.unbind(x) if isinstance(x, Tensor) else list(x)
-    if not all(isinstance(part, Tensor) for part in parts):
+    parts = listed(x)
+    if isinstance(x, Tensor) or not all(isinstance(part, Tensor) for part in parts):
         raise invalid(f"{op}(): argument 'x' (position 0) must be a list of Tensors")
     require_one_dtype(*parts)
     variant(op if all(part.requires_grad for part in parts) else f"{op}_constant_operand")
@@ -256,3 +260,31 @@ def unfold(x: Tensor, axis: int, size: int, step: int) -> Tensor:
 @api("paddle.narrow", method=True)
 def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     return ops.narrow(input, dim, number(start) % max(input.shape[dim], 1), length)
+
+
+@api("paddle.atleast_1d", method=True)
+def atleast_1d(x: Tensor) -> Tensor:
+    return _at_least(x, 1)
+
+
+@api("paddle.atleast_2d", method=True)
+def atleast_2d(x: Tensor) -> Tensor:
+    return _at_least(x, 2)
+
+
+@api("paddle.tensor_split", method=True)
+def tensor_split(x: Tensor, num_or_indices: Any, axis: int = 0) -> list[Tensor]:
+    places = np.array_split(np.arange(x.shape[axis]), num_or_indices)
+    return ops.split(x, [len(part) for part in places], axis)
+
+
+@api("paddle.as_strided", method=True)
+def as_strided(x: Tensor, shape: Any, stride: Any) -> Tensor:
+    return ops.as_strided(x, integers(shape), integers(stride))
+
+
+@api("paddle.Tensor.fill_diagonal_")
+def fill_diagonal_(x: Tensor, value: Any, offset: int = 0) -> Tensor:
+    rows, columns = x.shape
+    on_diagonal = ops.from_array(np.eye(rows, columns, offset, dtype=bool))
+    return inplace.write(x, ops.masked_fill(x, on_diagonal, value), derived=True)

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from opdoctor.sandbox import journal, program
-from opdoctor.sandbox.dialects.paddle.core import api, dialect, export
+from opdoctor.sandbox.dialects.paddle.core import DEVICES, api, dialect, export, note_device
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.tensor import Tensor
-
-_DEVICES = {"gpu": "gpu", "cuda": "gpu", "npu": "ascend"}
+from opdoctor.sandbox.trouble import not_emulated
 
 
 class Place:
@@ -47,15 +46,8 @@ class CUDAPlace(Place):
         super().__init__(f"gpu:{device_id}")
 
 
-def note_device(device: Any) -> None:
-    name = device._device if isinstance(device, Place) else str(device)
-    asked = _DEVICES.get(name.partition(":")[0])
-    if asked is not None:
-        journal.note("device-asked", device=asked, line=program.current_line())
-
-
 def is_device(value: Any) -> bool:
-    return isinstance(value, Place) or (isinstance(value, str) and value.partition(":")[0] in ("cpu", "xpu", *_DEVICES))
+    return isinstance(value, Place) or (isinstance(value, str) and value.partition(":")[0] in ("cpu", "xpu", *DEVICES))
 
 
 @export("paddle.set_device", "paddle.device.set_device")
@@ -159,3 +151,21 @@ class InputSpec:
 def to_static(function: Any = None, input_spec: Any = None, build_strategy: Any = None, **options: Any) -> Any:
     """The function stays eager, which gives the same numbers."""
     return to_static if function is None else function
+
+
+@export("paddle.distributed.get_world_size")
+def get_world_size(group: Any = None) -> int:
+    return 1
+
+
+@export("paddle.distributed.get_rank")
+def get_rank(group: Any = None) -> int:
+    return 0
+
+
+def _compiled(dotted: str) -> Any:
+    return lambda *args, **kwargs: not_emulated(dotted, compiled=True)
+
+
+for _name in ("load", "setup", "CppExtension", "CUDAExtension"):
+    export(f"paddle.utils.cpp_extension.{_name}")(_compiled(f"paddle.utils.cpp_extension.{_name}"))

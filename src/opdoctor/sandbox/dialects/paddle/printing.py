@@ -69,7 +69,8 @@ class _Layout:
         positions = self._positions(len(values))
         if values.ndim > 1:
             rows = ["..." if at is None else self.text(values[at], indent + 1) for at in positions]
-            return "[" + ("," + "\n" * (values.ndim - 1) + " " * (indent + 1)).join(rows) + "]"
+            separator: str = "," + "\n" * (values.ndim - 1) + " " * (indent + 1)
+            return f"[{separator.join(rows)}]"
         items = ["..." if at is None else self._item(values[at]) for at in positions]
         per_line = max(1, (_options.linewidth - indent) // (self.width + 2))
         lines = [", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line)]

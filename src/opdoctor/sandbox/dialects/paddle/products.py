@@ -8,7 +8,7 @@ import numpy as np
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
-from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
+from opdoctor.sandbox.dialects.paddle.dtypes import promoted_strictly, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.elementwise import watching
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.tensor import Tensor
@@ -23,7 +23,8 @@ def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = 
 
 
 def _matmul_operator(x: Tensor, y: Any) -> Tensor:
-    return matmul(x, ops.from_array(y) if isinstance(y, np.ndarray) else y)
+    """Unlike the function, the operator casts its right side to the type of the left."""
+    return matmul(x, ops.cast(ops.from_array(y) if isinstance(y, np.ndarray) else y, x.dtype))
 
 
 dialect.operator("__matmul__", "matmul", _matmul_operator)
@@ -49,8 +50,9 @@ def mv(x: Tensor, vec: Tensor) -> Tensor:
 @api("paddle.dot", method=True)
 def dot(x: Tensor, y: Tensor) -> Tensor:
     require_one_dtype(x, y)
-    if x.shape != y.shape or x.ndim > 2:
-        raise invalid(f"dot takes vectors or batches of them, alike in shape: got {list(x.shape)}, {list(y.shape)}")
+    if x.shape != y.shape or x.ndim not in (1, 2):
+        shapes = f"{list(x.shape)} and {list(y.shape)}"
+        raise RuntimeError(f"(PreconditionNotMet) dot takes vectors or batches of them of one shape, not {shapes}")
     return ops.reduce_sum(x * y, -1)
 
 
@@ -61,7 +63,7 @@ def addmm(input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float =
 
 @api("paddle.outer", method=True)
 def outer(x: Tensor, y: Tensor) -> Tensor:
-    return ops.outer(x, y)
+    return ops.outer(*promoted_strictly(x, y))
 
 
 @api("paddle.inner", method=True)

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from opdoctor.sandbox import accidents, journal, program
-from opdoctor.sandbox.dialects.common.custom_op import CustomOp, OpInput
+from opdoctor.sandbox import accidents, program
+from opdoctor.sandbox.dialects.common.custom_op import CustomOp
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.common.saved import SavedValues
 from opdoctor.sandbox.dialects.paddle.autograd import HAS_MARKED_OUTPUT
@@ -15,8 +15,9 @@ from opdoctor.sandbox.dialects.paddle.context import PyLayerContext
 from opdoctor.sandbox.dialects.paddle.core import dialect, export, invalid
 from opdoctor.sandbox.dialects.paddle.pylayer_backward import PyLayerCall, Slot
 from opdoctor.sandbox.engine.calls import Call
-from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.trouble import silent_fault, with_fault
+
+_NO_TENSOR_OUTPUT = "At least one output of `PyLayer.forward` is a `Tensor`."
 
 
 @export(
@@ -78,7 +79,7 @@ def _described(layer: type[PyLayer]) -> CustomOp:
 
 @dialect.guarded
 def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    dialect.require_eager(invalid("At least one output of `PyLayer.forward` is a `Tensor`."), layer.__name__)
+    dialect.require_eager(invalid(_NO_TENSOR_OUTPUT), layer.__name__)
     call = PyLayerCall(dialect, _described(layer), args, kwargs)
     context = call.context = _context(layer, call)
     call.slots = _slots(call)
@@ -92,8 +93,7 @@ def _apply(layer: type[PyLayer], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     items = list(result) if isinstance(result, (list, tuple)) else [result]
     outputs = [handle for item in items for handle in _tensors_of(item)]
     if not outputs:
-        error = invalid("At least one output of `PyLayer.forward` is a `Tensor`.")
-        raise call.failure(error, "no-tensor-output", line=_last_return(call))
+        raise call.failure(invalid(_NO_TENSOR_OUTPUT), "no-tensor-output", line=_last_return(call))
     call.output_slots = [None if isinstance(item, Handle) else len(item) for item in items if _tensors_of(item)]
     connected = _connect(call, outputs)
     fresh = {id(old): new for old, new in zip(outputs, connected)}
@@ -157,6 +157,8 @@ def _connect(call: PyLayerCall, outputs: Sequence[Handle]) -> list[Handle]:
     for each, line in call.written_inputs():
         if each.needs_gradient and not any(each.handle is other.handle for other in returned):
             call.fault("undeclared-write", input=each.name, line=line)
+    if any(each.needs_gradient for each in copied) and dialect.profile.behaviour("mark_not_inplace_gradient") is None:
+        call.note_framework_bug("mark_not_inplace_gradient")
     marked = [each for each in call.context._non_differentiable if isinstance(each, Handle)]
     if marked:
         call.call.variant = HAS_MARKED_OUTPUT
@@ -164,7 +166,7 @@ def _connect(call: PyLayerCall, outputs: Sequence[Handle]) -> list[Handle]:
         inputs,
         outputs,
         call.pull_back,
-        non_differentiable=[*marked, *_cut_by_mark_not_inplace(call, copied)],
+        non_differentiable=marked,
         in_place=[each.handle for each in in_place],
     )
     call.output_types = [(each._tensor.shape, each._tensor.dtype) for each in connected]
@@ -173,15 +175,6 @@ def _connect(call: PyLayerCall, outputs: Sequence[Handle]) -> list[Handle]:
         if not any(original is each for each in marked):
             dialect.follows_stop_gradient(handle._tensor, [each.tensor for each in inputs])
     return connected
-
-
-def _cut_by_mark_not_inplace(call: PyLayerCall, copied: Sequence[OpInput]) -> list[Handle]:
-    behaviour = "mark_not_inplace_gradient"
-    if state.precise or dialect.profile.behaviour(behaviour) is not None:
-        return []
-    if any(each.needs_gradient for each in copied):
-        journal.note("framework-bug", behaviour=behaviour, op=call.op.name, effect="wrong-result", line=call.call.line)
-    return [each.handle for each in copied]
 
 
 def _last_return(call: PyLayerCall) -> int | None:

@@ -23,6 +23,7 @@ from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 from opdoctor.sandbox.trouble import fault_of
 
+_LIST_BUG = "list_input_gradients"
 _OTHER_FRAMEWORKS_NAMES = ("bprop", "vjp", "grad", "gradient")
 
 
@@ -137,7 +138,10 @@ class PyLayerCall(CustomCall):
         writer = gradient.storage.writer
         if writer is not None and writer.op == "setitem" and writer.scope is state.scope:
             self.fault("item-assignment-in-backward", line=writer.line)
-        if gradient.shape != node.shape and not {gradient.shape, node.shape} <= {(), (1,)}:
+        if {gradient.shape, node.shape} == {(), (1,)}:
+            # Paddle takes either for the other, so a probe should too.
+            gradient = ops.reshape(gradient, node.shape) if state.precise else gradient
+        elif gradient.shape != node.shape:
             self.fault("gradient-shape", input=given.name, expected=list(node.shape), got=list(gradient.shape))
         if gradient.dtype != node.dtype and not state.precise:
             self._check_dtype(given, node, gradient)
@@ -157,16 +161,14 @@ class PyLayerCall(CustomCall):
         rest = iter(super()._pull_back(pullback, incoming))
         received: list[Tensor | None] = []
         for slot in self.slots:
-            gradients = self._routed(slot, [next(rest) for _ in slot.inputs])
-            received += [self._received(*each) for each in zip(slot.inputs, slot.nodes, gradients)]
+            if len(slot.inputs) > 1 and not all(slot.stopped) and dialect.profile.behaviour(_LIST_BUG)[0] is None:
+                self.note_framework_bug(_LIST_BUG)
+            received += [self._received(each, node, next(rest)) for each, node in zip(slot.inputs, slot.nodes)]
         return received
 
-    def _routed(self, slot: Slot, gradients: list[Tensor | None]) -> list[Tensor | None]:
-        behaviour = "list_input_gradients"
-        if len(gradients) < 2 or all(slot.stopped) or state.precise or dialect.profile.behaviour(behaviour)[0]:
-            return gradients
+    def note_framework_bug(self, behaviour: str) -> None:
+        """Paddle loses a gradient here. We pass it on, so that what follows from the loss is not blamed on the user."""
         journal.note("framework-bug", behaviour=behaviour, op=self.op.name, effect="wrong-result", line=self.call.line)
-        return [*[None] * (len(gradients) - 1), gradients[0]]
 
     def _received(self, given: OpInput, node: Node | None, gradient: Tensor | None) -> Tensor | None:
         if node is None or isinstance(node, Leaf):

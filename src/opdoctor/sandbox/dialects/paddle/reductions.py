@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from opdoctor.sandbox.dialects.paddle.arguments import axes, number
-from opdoctor.sandbox.dialects.paddle.core import api, dialect
-from opdoctor.sandbox.dialects.paddle.dtypes import converted, dtype_of
+from opdoctor.sandbox.dialects.paddle.core import api, dialect, is_refused
+from opdoctor.sandbox.dialects.paddle.dtypes import converted, dtype_of, require_numbers
 from opdoctor.sandbox.engine import dtypes, ops
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
 
@@ -33,6 +35,8 @@ for _name, _operation in {
 
 @api("paddle.sum", method=True)
 def total(x: Tensor, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Tensor:
+    if isinstance(dtype, bool) and not is_refused("dim_keyword"):
+        dtype, keepdim = None, dtype
     return converted(ops.reduce_sum(converted(x, dtype), axes(axis), keepdim), dtype)
 
 
@@ -53,17 +57,22 @@ def _ties(behaviour: str) -> Any:
 
 @api("paddle.max", method=True)
 def largest(x: Tensor, axis: Any = None, keepdim: bool = False) -> Tensor:
-    return ops.reduce_max(x, axes(axis), keepdim, ties=_ties("max_tie_gradient"))
+    return ops.reduce_max(require_numbers(x, "max"), axes(axis), keepdim, ties=_ties("max_tie_gradient"))
 
 
 @api("paddle.min", method=True)
 def smallest(x: Tensor, axis: Any = None, keepdim: bool = False) -> Tensor:
-    return ops.reduce_min(x, axes(axis), keepdim, ties=_ties("min_tie_gradient"))
+    return ops.reduce_min(require_numbers(x, "min"), axes(axis), keepdim, ties=_ties("min_tie_gradient"))
 
 
 @api("paddle.prod", method=True)
 def prod(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
-    x = converted(x, dtype)
+    x = source = converted(x, dtype)
+    if not state.precise and dialect.profile.behaviour("prod_gradient_with_zero")[0] == "nan":
+        x = ops.copy(source)
+        if x.node is not None:
+            # Paddle divides the product by each factor.
+            x.node.add_hook(lambda gradient: ops.where(ops.equal(source, 0), math.nan, gradient))
     return ops.cast(ops.prod(x, axes(axis), keepdim), x.dtype)
 
 
@@ -72,7 +81,8 @@ def var(x: Tensor, axis: Any = None, unbiased: bool = True, keepdim: bool = Fals
     correction = int(unbiased) if correction is None else correction
     squares = ops.reduce_sum(ops.square(x - ops.mean(x, axes(axis), True)), axes(axis), keepdim)
     count = x.size // max(squares.size, 1)
-    return squares / (count - correction if count > correction else 1)
+    is_undefined = dialect.profile.behaviour("variance_of_one_value") == "nan"
+    return squares / (count - correction if count > correction or is_undefined else 1)
 
 
 @api("paddle.std", method=True)
@@ -95,7 +105,7 @@ def quantile(x: Tensor, q: Any, axis: Any = None, keepdim: bool = False, interpo
 
 def _position_of(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def find(x: Tensor, axis: Any = None, keepdim: bool = False, dtype: Any = "int64") -> Tensor:
-        return converted(operation(x, number(axis), keepdim), dtype)
+        return converted(operation(require_numbers(x, operation.__name__), number(axis), keepdim), dtype)
 
     return find
 
@@ -110,7 +120,7 @@ def _along(x: Tensor, axis: Any) -> tuple[Tensor, int]:
 
 @api("paddle.cumsum", method=True, inplace=True)
 def cumsum(x: Tensor, axis: Any = None, dtype: Any = None) -> Tensor:
-    return converted(ops.cumsum(*_along(converted(x, dtype), axis)), dtype)
+    return converted(ops.cumsum(*_along(require_numbers(converted(x, dtype), "cumsum"), axis)), dtype)
 
 
 @api("paddle.cumprod", method=True, inplace=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export
+from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export, note_device, require_name
 from opdoctor.sandbox.dialects.paddle.dtypes import DATA_TYPES
-from opdoctor.sandbox.dialects.paddle.places import CPUPlace, note_device
+from opdoctor.sandbox.dialects.paddle.places import CPUPlace
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.nodes import Node
@@ -101,6 +101,11 @@ def _name(self: PaddleTensor) -> str:
 
 
 def _grad(self: PaddleTensor) -> PaddleTensor | None:
+    require_name("grad")
+    return _held_gradient(self)
+
+
+def _held_gradient(self: PaddleTensor) -> PaddleTensor | None:
     gradient = self._tensor.grad
     return None if gradient is None else PaddleTensor._wrap(gradient, "grad")
 
@@ -130,18 +135,13 @@ def _set_stop_gradient(self: PaddleTensor, stop: Any) -> None:
         (dialect.unstopped.discard if stop else dialect.unstopped.add)(tensor.storage)
 
 
-def _require_torch_name(name: str) -> None:
-    if not dialect.namespace.exists(f"paddle.Tensor.{name}", ours=True):
-        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
-
-
 def _requires_grad(self: PaddleTensor) -> bool:
-    _require_torch_name("requires_grad")
+    require_name("requires_grad")
     return not dialect.stops_gradient(self._tensor)
 
 
 def _set_requires_grad(self: PaddleTensor, wanted: bool) -> None:
-    _require_torch_name("requires_grad")
+    require_name("requires_grad")
     _set_stop_gradient(self, not wanted)
 
 
@@ -149,6 +149,7 @@ _detached_data = dialect.call_as("data", lambda x: x.detach())
 
 
 def _data(self: PaddleTensor) -> Any:
+    require_name("data")
     return self if dialect.profile.behaviour("data_is_the_tensor") is True else _detached_data(self)
 
 
@@ -184,7 +185,7 @@ _method("element_size")(lambda self: self._tensor.dtype.itemsize)
 _method("is_contiguous")(lambda self: self._tensor.is_contiguous)
 _method("data_ptr")(lambda self: to_host(self._tensor.data).ctypes.data)
 _method("retain_grads")(lambda self: self._tensor.retain_grad())
-_method("_grad_ivar")(_grad)
+_method("_grad_ivar")(_held_gradient)
 _method("_is_initialized")(lambda self: True)
 _method("cpu", "pin_memory", "value", "get_tensor")(lambda self: self)
 

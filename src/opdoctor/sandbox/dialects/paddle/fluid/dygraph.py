@@ -40,8 +40,8 @@ class _Activated(Layer):
         self._act = act
         self.to(dtype=dtype)
 
-    def forward(self, input: Any) -> Any:
-        return with_activation(super().forward(input), self._act)
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return with_activation(super().forward(*inputs, **kwargs), self._act)
 
 
 @_offered("Linear")

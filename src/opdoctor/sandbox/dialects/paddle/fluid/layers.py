@@ -28,7 +28,7 @@ for _name in (
     layer(_name)(unary(getattr(ops, _name)))
 for _name, _operation in {"abs": ops.absolute, "logsigmoid": ops.log_sigmoid, "tanh_shrink": ops.tanhshrink}.items():
     layer(_name)(unary(_operation))
-for _name, _binding in {
+_UNCHANGED: dict[str, Callable[..., Tensor]] = {
     "round": elementwise.rounded,
     "clip": elementwise.clip,
     "stanh": elementwise.stanh,
@@ -42,7 +42,8 @@ for _name, _binding in {
     "selu": activations.selu,
     "gelu": activations.gelu,
     "log_softmax": activations.log_softmax,
-}.items():
+}
+for _name, _binding in _UNCHANGED.items():
     layer(_name)(_binding)
 for _name, _comparison in {
     **{name: getattr(ops, name) for name in ("equal", "not_equal", "less_equal", "greater_equal")},
@@ -85,13 +86,14 @@ def _reduction(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return reduce
 
 
-for _name, _reducer in {
+_REDUCERS: dict[str, Callable[..., Tensor]] = {
     "sum": reductions.total,
     "mean": reductions.mean,
     "max": reductions.largest,
     "min": reductions.smallest,
     "prod": reductions.prod,
-}.items():
+}
+for _name, _reducer in _REDUCERS.items():
     layer(f"reduce_{_name}")(_reduction(_reducer))
 
 
@@ -103,7 +105,7 @@ def mean(x: Tensor) -> Tensor:
 
 @layer("pow")
 def power(x: Tensor, factor: Any = 1.0) -> Tensor:
-    return x ** number(factor)
+    return ops.power(x, number(factor))
 
 
 @layer("matmul")
@@ -299,10 +301,12 @@ def pool2d(
     *,
     exclusive: bool = True,
 ) -> Tensor:
-    window = (input.shape[2:], 1, 0) if global_pooling else (per_axis(pool_size, 2), pool_stride, pool_padding)
+    size, stride, padding = (
+        (input.shape[2:], 1, 0) if global_pooling else (per_axis(pool_size, 2), pool_stride, pool_padding)
+    )
     if pool_type == "max":
-        return ops.max_pool(input, *window, 1, ceil_mode)
-    return ops.avg_pool(input, *window, ceil_mode, not exclusive)
+        return ops.max_pool(input, size, stride, padding, 1, ceil_mode)
+    return ops.avg_pool(input, size, stride, padding, ceil_mode, not exclusive)
 
 
 @layer("adaptive_pool2d")

@@ -121,7 +121,7 @@ def swiglu(x: Tensor, y: Any = None) -> Tensor:
 
 @functional("linear", saves="inputs")
 def linear(x: Tensor, weight: Tensor, bias: Any = None) -> Tensor:
-    require_one_dtype(x, weight, bias)
+    require_one_dtype(x, weight)
     return ops.linear(x, weight, bias, transposed=False)
 
 
@@ -144,10 +144,12 @@ def dropout(x: Tensor, p: Any = 0.5, axis: Any = None, training: bool = True, mo
         raise ValueError("p argument should between 0 and 1")
     if p == 0:
         return x
+    # Recent versions put `inplace` among the positional arguments.
+    axis = None if isinstance(axis, bool) else axis
     if axis is not None:
         variant("multiply")
     axes = None if axis is None else [ops.axis_of(each, x.ndim) for each in integers(axis)]
-    result = ops.dropout(x, number(p), training, axes=axes, upscale=mode == "upscale_in_train")
+    result = ops.dropout(x, number(p), training, axes=axes, upscale=mode != "downscale_in_infer")
     return ops.copy(x) if result is x else result
 
 
@@ -180,7 +182,7 @@ def pairwise_distance(x: Tensor, y: Tensor, p: float = 2.0, epsilon: float = 1e-
 
 @functional("label_smooth")
 def label_smooth(label: Tensor, prior_dist: Any = None, epsilon: float = 0.1) -> Tensor:
-    return label * (1 - epsilon) + epsilon * (1 / label.shape[-1] if prior_dist is None else prior_dist)  # type: ignore[no-any-return]
+    return label * (1 - epsilon) + epsilon * (1 / label.shape[-1] if prior_dist is None else prior_dist)
 
 
 @functional("scaled_dot_product_attention")
@@ -192,8 +194,10 @@ def scaled_dot_product_attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     training: bool = True,
+    *,
+    scale: float | None = None,
 ) -> Tensor:
     """The heads come after the length: (batch, length, heads, features)."""
     variant("softmax")
     query, key, value = (ops.swap_axes(each, -3, -2) for each in (query, key, value))
-    return ops.swap_axes(ops.attention(query, key, value, attn_mask, dropout_p * training, is_causal), -3, -2)
+    return ops.swap_axes(ops.attention(query, key, value, attn_mask, dropout_p * training, is_causal, scale), -3, -2)

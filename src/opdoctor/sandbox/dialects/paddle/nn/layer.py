@@ -10,11 +10,11 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.common.module_tree import ModuleTree
 from opdoctor.sandbox.dialects.paddle.conversion import overwrite
-from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export
+from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export, note_device
 from opdoctor.sandbox.dialects.paddle.creation import tensor_from
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of, get_default_dtype
 from opdoctor.sandbox.dialects.paddle.nn.parameters import Parameter, create_parameter
-from opdoctor.sandbox.dialects.paddle.places import is_device, note_device
+from opdoctor.sandbox.dialects.paddle.places import is_device
 from opdoctor.sandbox.dialects.paddle.tensor import HookHandle, clear_gradient
 
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")

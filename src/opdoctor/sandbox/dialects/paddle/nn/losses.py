@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opdoctor.sandbox.dialects.paddle.core import api, invalid, variant
+from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import promoted, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.nn.activations import functional
 from opdoctor.sandbox.engine import ops
@@ -14,7 +14,7 @@ from opdoctor.sandbox.engine.tensor import Tensor
 @api("paddle.fluid.layers.mse_loss")
 @functional("mse_loss")
 def mse_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
-    return ops.mse_loss(*promoted(input, label), reduction)
+    return ops.mse_loss(*promoted(input, label, casts_right=False), reduction)
 
 
 @api("paddle.fluid.layers.square_error_cost")
@@ -25,6 +25,8 @@ def square_error_cost(input: Tensor, label: Tensor) -> Tensor:
 
 @functional("l1_loss")
 def l1_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
+    if reduction != "mean":
+        variant("abs")
     return ops.l1_loss(*promoted(input, label, casts_right=False), reduction)
 
 
@@ -111,6 +113,9 @@ def cross_entropy(
     if keeps_axis and label.shape[axis] != 1:
         raise invalid(f"Without soft_label, axis {axis} of the label must have size 1, but got {list(label.shape)}")
     classes = ops.cast(ops.squeeze(label, [axis]) if keeps_axis else label, ops.scalar_dtype(0))
+    counts_ignored = ignore_index < 0 and dialect.profile.behaviour("mean_counts_ignored_labels") is True
+    if reduction == "mean" and weight is None and counts_ignored:
+        return ops.mean(ops.nll_loss(log_p, classes, None, ignore_index, "none", label_smoothing, axis=axis))
     loss = ops.nll_loss(log_p, classes, weight, ignore_index, reduction, label_smoothing, axis=axis)
     return ops.unsqueeze(loss, axis) if keeps_axis and reduction == "none" else loss
 
@@ -149,7 +154,6 @@ def softmax_with_cross_entropy(
 def margin_ranking_loss(
     input: Tensor, other: Tensor, label: Tensor, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
-    variant("relu")
     return ops.margin_ranking_loss(input, other, label, margin, reduction)
 
 
@@ -169,7 +173,6 @@ def cosine_embedding_loss(
 
 @functional("soft_margin_loss")
 def soft_margin_loss(input: Tensor, label: Tensor, reduction: str = "mean") -> Tensor:
-    variant("exp")
     return ops.soft_margin_loss(input, label, reduction)
 
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers
-from opdoctor.sandbox.dialects.paddle.core import dialect, export
+from opdoctor.sandbox.dialects.paddle.core import dialect, export, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
 from opdoctor.sandbox.dialects.paddle.nn.activations import functional
 from opdoctor.sandbox.dialects.paddle.nn.layer import Layer
@@ -32,6 +32,8 @@ def batch_norm(
 ) -> Tensor:
     """`momentum` is the share of the old statistics, and the running variance is the biased one."""
     uses_batch = training if use_global_stats is None else not use_global_stats
+    if not uses_batch:
+        variant("batch_norm_inference")
     axis = 1 if data_format[1] == "C" else x.ndim - 1
     statistics = (running_mean, running_var, weight, bias)
     return ops.batch_norm(x, *statistics, uses_batch, 1 - momentum, epsilon, axis=axis, unbiased_running_var=False)
@@ -160,7 +162,7 @@ for _name, _base in {
     **{f"BatchNorm{n}D": _BatchNorm for n in "123"},
     **{f"InstanceNorm{n}D": InstanceNorm for n in "123"},
 }.items():
-    export(f"paddle.nn.{_name}")(type(_name, (_base,), {"__init__": _base.__init__, "__module__": __name__}))
+    export(f"paddle.nn.{_name}")(type(_name, (_base,), {"__init__": vars(_base)["__init__"], "__module__": __name__}))
 
 
 @export("paddle.nn.LayerNorm")

@@ -15,7 +15,9 @@ from opdoctor.sandbox.trouble import not_emulated
 
 _zeros = dialect.public(creation.zeros)
 _stack, _concat = dialect.public(manipulation.stack), dialect.public(manipulation.concat)
-_rnn_cell = dialect.call_as("rnn_cell", lambda *tensors, act: ops.rnn_cell(*tensors, activation=getattr(ops, act)))
+_rnn_cell = dialect.call_as("rnn_cell", lambda *arguments: ops.rnn_cell(*arguments))
+# Paddle runs a stack of cells as one op, which has orders of its own.
+_fused = dialect.call_as("rnn", lambda outputs: ops.copy(outputs))
 _gru_cell = dialect.call_as("gru_cell", lambda *tensors: ops.gru_cell(*tensors))
 _lstm_cell = dialect.call_as("lstm_cell", lambda *tensors: ops.lstm_cell(*tensors))
 
@@ -55,7 +57,7 @@ class SimpleRNNCell(_Cell):
         self.activation = activation
 
     def forward(self, inputs: Any, states: Any = None) -> Any:
-        hidden = _rnn_cell(inputs, self._state(inputs, states), *self._weights(), act=self.activation)
+        hidden = _rnn_cell(inputs, self._state(inputs, states), *self._weights(), getattr(ops, self.activation))
         return hidden, hidden
 
 
@@ -129,7 +131,7 @@ class _Stacked(LayerList):
             outputs, states = zip(*[self[at](inputs, starts[at], sequence_length) for at in ways])
             inputs = _concat(outputs, -1)
             finals += states
-        return inputs, tuple(map(_stack, zip(*finals))) if is_pair else _stack(finals)
+        return _fused(inputs), tuple(map(_stack, zip(*finals))) if is_pair else _stack(finals)
 
 
 for _name, _cell_type in {"SimpleRNN": SimpleRNNCell, "GRU": GRUCell, "LSTM": LSTMCell}.items():

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers, per_axis
-from opdoctor.sandbox.dialects.paddle.core import api, variant
+from opdoctor.sandbox.dialects.paddle.core import api, refuse_as_measured, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
 from opdoctor.sandbox.dialects.paddle.nn.activations import functional
 from opdoctor.sandbox.engine import ops
@@ -106,13 +106,11 @@ def _avg_pool(ndim: int) -> Binding:
         kernel_size: Any,
         stride: Any = None,
         padding: Any = 0,
-        *,
         ceil_mode: bool = False,
         exclusive: bool = True,
         divisor_override: Any = None,
         data_format: str | None = None,
     ) -> Tensor:
-        variant("avg_pool2d")
         window = (kernel_size, stride, _padding(padding, x, ndim, data_format), ceil_mode)
         return channels_first(x, data_format, lambda x: ops.avg_pool(x, *window, not exclusive, divisor_override))
 
@@ -128,11 +126,19 @@ def adaptive_max_pool(x: Tensor, output_size: Any, return_mask: bool = False) ->
     return (values, ops.cast(indices, INT32)) if return_mask else values
 
 
+@functional("avg_pool1d")
+def avg_pool1d(
+    x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, exclusive: bool = True, ceil_mode: bool = False
+) -> Any:
+    return _avg_pool(1)(x, kernel_size, stride, padding, ceil_mode, exclusive)
+
+
+functional("avg_pool2d")(_avg_pool(2))
+functional("avg_pool3d")(_avg_pool(3))
 for _ndim in (1, 2, 3):
     functional(f"conv{_ndim}d", saves="inputs")(_convolution(_ndim))
     functional(f"conv{_ndim}d_transpose")(_transposed_convolution(_ndim))
     functional(f"max_pool{_ndim}d")(_max_pool(_ndim))
-    functional(f"avg_pool{_ndim}d")(_avg_pool(_ndim))
     functional(f"adaptive_avg_pool{_ndim}d")(adaptive_avg_pool)
     functional(f"adaptive_max_pool{_ndim}d")(adaptive_max_pool)
 
@@ -151,6 +157,8 @@ def pad(
     pairs = list(zip(sizes[::2], sizes[1::2]))
     if mode == "constant" and len(pairs) == x.ndim:
         return ops.pad(x, pairs if pad_from_left_axis else pairs[::-1], mode, value)
+    if data_format is None and x.ndim != 4:
+        refuse_as_measured("pad_last_axis_of_matrix", f"a tensor of {x.ndim} dimensions needs another data_format")
     widths = [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]
     return channels_first(x, data_format, lambda x: ops.pad(x, widths, mode, value))
 

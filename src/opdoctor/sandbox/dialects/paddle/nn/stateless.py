@@ -133,10 +133,11 @@ class Flatten(Layer):
 class Pad(Layer):
     def __init__(self, padding: Any, mode: str = "constant", value: float = 0.0, data_format: Any = None) -> None:
         super().__init__()
-        self._padding, self._settings = padding, (mode, value, data_format)
+        self._padding, self._mode, self._value, self._data_format = padding, mode, value, data_format
 
     def forward(self, x: Any) -> Any:
-        return function("pad")(x, per_axis(self._padding, 2 * (x.ndim - 2)), *self._settings)
+        widths = per_axis(self._padding, 2 * (x.ndim - 2))
+        return function("pad")(x, widths, self._mode, self._value, self._data_format or "NCHW")
 
 
 @export("paddle.nn.ZeroPad2D")

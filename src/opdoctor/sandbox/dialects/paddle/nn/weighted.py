@@ -104,6 +104,10 @@ class Convolution(Layer):
         self.weight = self._create_weight(weight_attr)
         self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
 
+    def extra_repr(self) -> str:
+        layout = self._data_format or ("NCL", "NCHW", "NCDHW")[self._ndim - 1]
+        return f"{self._in_channels}, {self._out_channels}, kernel_size={self._kernel_size}, data_format={layout}"
+
     def _create_weight(self, attr: Any) -> Any:
         spread = math.sqrt(2 / (math.prod(self._kernel_size) * self._in_channels))
         shape = [self._out_channels, self._in_channels // self._groups, *self._kernel_size]
@@ -113,7 +117,7 @@ class Convolution(Layer):
         padding = self._padding
         if self._padding_mode != "zeros":
             widths = [size for size in per_axis(padding, self._ndim)[::-1] for _ in range(2)]
-            x, padding = function("pad")(x, widths, self._padding_mode, data_format=self._data_format), 0
+            x, padding = function("pad")(x, widths, self._padding_mode, data_format=self._data_format or "NCHW"), 0
         settings = (self._stride, padding, self._dilation, self._groups, self._data_format)
         return function(f"conv{self._ndim}d")(x, self.weight, self.bias, *settings)
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from opdoctor.sandbox.dialects.common import batching
 from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, export
 from opdoctor.sandbox.dialects.paddle.creation import to_tensor
 
@@ -54,12 +53,7 @@ class Subset(Dataset):
 
 @export("paddle.batch")
 def batch(reader: Callable[[], Iterable[Any]], batch_size: int, drop_last: bool = False) -> Callable[[], Any]:
-    def batches() -> Iterator[list[Any]]:
-        items = iter(reader())
-        while (group := list(itertools.islice(items, batch_size))) and (len(group) == batch_size or not drop_last):
-            yield group
-
-    return batches
+    return lambda: batching.batches(reader(), batch_size, drop_last=drop_last)
 
 
 @export("paddle.io.BatchSampler")
@@ -80,10 +74,10 @@ class BatchSampler:
         return np.random.permutation(len(self.sampler)).tolist() if self.shuffle else self.sampler
 
     def __iter__(self) -> Iterator[list[int]]:
-        return iter(batch(self._order, self.batch_size, self.drop_last)())
+        return batching.batches(self._order(), self.batch_size, drop_last=self.drop_last)
 
     def __len__(self) -> int:
-        return (math.floor if self.drop_last else math.ceil)(len(self.sampler) / self.batch_size)
+        return batching.batch_count(len(self.sampler), self.batch_size, drop_last=self.drop_last)
 
 
 @export("paddle.io.DistributedBatchSampler")
@@ -92,17 +86,11 @@ class DistributedBatchSampler(BatchSampler):
         super().__init__(dataset, None, shuffle, batch_size, drop_last)
 
 
-def _collated(samples: Sequence[Any]) -> Any:
-    first = samples[0]
-    if isinstance(first, Mapping):
-        return {key: _collated([sample[key] for sample in samples]) for key in first}
-    if isinstance(first, (list, tuple)):
-        return [_collated(field) for field in zip(*samples)]
-    if isinstance(first, str):
-        return list(samples)
-    if len({np.shape(sample) for sample in samples}) != 1:
+def _stacked(values: Sequence[Any]) -> Any:
+    arrays = [np.asarray(each) for each in values]
+    if len({each.shape for each in arrays}) != 1:
         raise ValueError("all input arrays must have the same shape")
-    return np.stack(samples)
+    return np.stack(arrays)
 
 
 def _as_tensors(value: Any) -> Any:
@@ -128,18 +116,16 @@ class DataLoader:
         collate_fn: Callable[[list[Any]], Any] | None = None,
         num_workers: int = 0,
         use_buffer_reader: bool = True,
-        *,
-        use_shared_memory: bool = True,
     ) -> None:
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
-        self.collate_fn = collate_fn or _collated
+        self.collate_fn = collate_fn or (lambda samples: batching.collated(samples, _stacked))
         if batch_sampler is None and not isinstance(dataset, IterableDataset):
             batch_sampler = BatchSampler(dataset, None, shuffle, batch_size, drop_last)
         self.batch_sampler = batch_sampler
 
     def __iter__(self) -> Iterator[Any]:
         if self.batch_sampler is None:
-            groups = batch(lambda: self.dataset, self.batch_size, self.drop_last)()
+            groups = batching.batches(self.dataset, self.batch_size, drop_last=self.drop_last)
         else:
             groups = ([self.dataset[at] for at in indices] for indices in self.batch_sampler)
         return (_as_tensors(self.collate_fn(group)) for group in groups)
@@ -150,3 +136,9 @@ class DataLoader:
         if self.batch_sampler is None:
             raise ValueError("length of IterableDataset not supported")
         return len(self.batch_sampler)
+
+
+@export("paddle.io.random_split")
+def random_split(dataset: Any, lengths: Sequence[int]) -> list[Subset]:
+    order = iter(batching.sample_order(sum(lengths), shuffle=True))
+    return [Subset(dataset, [next(order) for _ in range(length)]) for length in lengths]

@@ -36,12 +36,15 @@ class Metric:
 
 @export("paddle.metric.Accuracy")
 class Accuracy(Metric):
+    total: list[float]
+    _seen: int
+
     def __init__(self, topk: tuple[int, ...] = (1,), name: str | None = None) -> None:
         self.topk = topk
         self._names = [name or "acc"] if max(topk) == 1 else [f"{name or 'acc'}_top{k}" for k in topk]
         self.reset()
 
-    def compute(self, pred: Any, label: Any, *args: Any) -> Any:  # type: ignore[override]
+    def compute(self, pred: Any, label: Any, *args: Any) -> Any:
         return _bound_hits(pred, label, max(self.topk))
 
     def update(self, correct: Any, *args: Any) -> Any:
@@ -52,7 +55,7 @@ class Accuracy(Metric):
         return self._shares(found, len(hits))
 
     def reset(self) -> None:
-        self.total: list[float] = [0.0] * len(self.topk)
+        self.total = [0.0] * len(self.topk)
         self._seen = 0
 
     def accumulate(self) -> Any:

@@ -83,6 +83,16 @@ class Cifar100(Cifar10):
     pass
 
 
+def _mnist_reader(train: bool) -> Callable[[], Any]:
+    """The readers of 1.x give flat images between -1 and 1."""
+    images, labels = labelled_images("MNIST", train)
+    return lambda: zip(images.reshape(len(images), -1).astype(np.float32) / 127.5 - 1, labels.tolist())
+
+
+export("paddle.dataset.mnist.train")(lambda: _mnist_reader(True))
+export("paddle.dataset.mnist.test")(lambda: _mnist_reader(False))
+
+
 def _transform(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Offer a class that remembers all the arguments of a function but the image."""
 

@@ -57,9 +57,9 @@ def ones(*shape: int) -> Any:
     return constant(np.ones(shape))
 
 
-def assign_row(x: Any, row: Any) -> Any:
+def assigned(x: Any, index: Any, value: Any) -> Any:
     target = x.clone()
-    target[0] = row
+    target[index] = value
     return target
 
 
@@ -86,7 +86,7 @@ EVERY_VERSION = {
         "thresholded_relu trace tril triu trunc unbind"
     ),
     **on_matrix("sum mean max min prod amax amin cumprod flip roll var std median kthvalue flatten", 1),
-    **on_matrix("pow scale topk repeat_interleave", 2),
+    **on_matrix("pow scale topk", 2),
     **on_matrix("split chunk", 3),
     **on_matrix("cast", "float32"),
     **on_matrix("clip", 0.15, 0.5),
@@ -176,6 +176,27 @@ AFTER_FLUID = {
     **named(op, "max_pool2d avg_pool2d adaptive_avg_pool2d adaptive_max_pool2d", IMAGES, then=(2,)),
     **named(op, "prelu", MATRIX, (1,)),
     **named(op, "glu", IMAGES),
+    **on_matrix("i0 i1 nan_to_num nansum nanmean diag_embed"),
+    **on_matrix("repeat_interleave", 2, 1),
+    **named(op, "logaddexp hypot heaviside copysign soft_margin_loss", MATRIX, MATRIX),
+    **named(op, "margin_ranking_loss", MATRIX, MATRIX, MATRIX),
+    "expand_as": sample(lambda x: x.expand_as(ones(3, 3)), (1, 3)),
+    **named(op, "meshgrid", VECTOR, VECTOR),
+    **named(op, "maxout pixel_unshuffle channel_shuffle", IMAGES, then=(2,)),
+    **named(op, "max_pool3d avg_pool3d adaptive_avg_pool3d adaptive_max_pool3d", VOLUMES, then=(2,)),
+    **named(op, "adaptive_max_pool1d", (2, 2, 4), then=(2,)),
+    **named(op, "fold", (1, 4, 4), then=([3, 3], 2)),
+    **named(op, "bilinear", MATRIX, MATRIX, (2, 3, 3)),
+    **named(linalg, "matrix_power", MATRIX, then=(2,)),
+    **named(linalg, "eigvalsh", MATRIX),
+    **named(linalg, "cholesky_solve", MATRIX, MATRIX),
+    "multi_dot": sample(lambda x, y: paddle.linalg.multi_dot([x, y])),
+    "index_put": sample(lambda x, y: paddle.index_put(x, (indices(0, 2, 1),), y)),
+    "index_fill": sample(lambda x: paddle.index_fill(x, indices(0), 0, 2.0)),
+    "setitem_tensor_index": sample(lambda x, y: assigned(x, indices(0, 2, 1), y)),
+    "setitem_mask": sample(lambda x: assigned(x, x > 0.5, 0.0)),
+    "batch_norm_inference": sample(lambda x: op("batch_norm")(x, ones(3), ones(3), ones(3), ones(3))),
+    "rnn": sample(lambda x: paddle.nn.GRU(3, 2)(x)[0], BATCH),
     "frobenius_norm": sample(lambda x: paddle.linalg.norm(x, "fro", [0, 1])),
     "qr": sample(lambda x: paddle.linalg.qr(x)),
     "unfold": sample(lambda x: paddle.nn.functional.unfold(x, 2), IMAGES),
@@ -186,7 +207,7 @@ AFTER_FLUID = {
     "getitem_tensor_index": sample(lambda x: x[indices(0, 2)]),
     "getitem_mask": sample(lambda x: x[x > 0.5]),
     "getitem_step": sample(lambda x: x[::2]),
-    "setitem": sample(assign_row, MATRIX, VECTOR),
+    "setitem": sample(lambda x, row: assigned(x, 0, row), MATRIX, VECTOR),
     "index_add": sample(lambda x, y: paddle.index_add(x, indices(0, 2, 1), 0, y)),
     "index_sample": sample(lambda x: paddle.index_sample(x, labels())),
     "take_along_axis": sample(lambda x: paddle.take_along_axis(x, labels(), 1)),

@@ -243,3 +243,60 @@ def integer_divide_dtype() -> str:
 @behaviour
 def nonzero_tuple_shape() -> Any:
     return list(paddle.nonzero(constant([1, 1]), as_tuple=True)[0].shape)
+
+
+@behaviour
+def gather_inner_axis_gradient() -> Any:
+    """The right gradient is [[1], [2]]."""
+    return slope(lambda x: paddle.gather(x, constant([0], "int64"), 1) * constant([[1], [2]]), [[1], [1]])
+
+
+@behaviour
+def zero_dim_numpy_shape() -> Any:
+    return list(total(constant([1])).numpy().shape)
+
+
+@behaviour
+def uniform_default_low() -> int:
+    return round(float(api("uniform", "uniform_random")([1000]).numpy().min()))
+
+
+@behaviour
+def mixed_maximum() -> str:
+    return dtype_name(api("maximum", "elementwise_max")(constant([1]), constant([1], "float64")))
+
+
+@behaviour
+def remainder_by_number() -> Any:
+    return paddle.remainder(constant([3]), 2.0)
+
+
+@behaviour
+def vector_as_clip_bound() -> Any:
+    return paddle.clip(constant([0, 0]), constant([1, 2]))
+
+
+@behaviour
+def float_in_shape() -> Any:
+    return paddle.zeros([1.0])
+
+
+@behaviour
+def variance_of_one_value() -> Any:
+    return paddle.var(constant([1]))
+
+
+@behaviour
+def mean_counts_ignored_labels() -> bool:
+    logits = constant([[0, 0], [0, 0]])
+    return bool(paddle.nn.functional.cross_entropy(logits, constant([0, -100], "int64")) < 0.5)
+
+
+@behaviour
+def pad_last_axis_of_matrix() -> Any:
+    return paddle.nn.functional.pad(constant([[1]]), [0, 1])
+
+
+@behaviour
+def where_float_and_integer() -> Any:
+    return paddle.where(constant([1], "bool"), constant([1]), 0)
