@@ -47,7 +47,7 @@ def test_a_correct_kernel_runs_everywhere_and_the_environment_is_judged(run, ver
         ({"statement": "i = 0"}, "ValueError", 6),
         ({"statement": "c[i] = a.size"}, "ValueError", 6),
         ({"statement": "c = allocate(a.shape, a.dtype)"}, "ValueError", 6),
-        ({"statement": "c[i] = a * 2.0"}, "RuntimeError", 6),
+        ({"statement": "twice = a + a"}, "RuntimeError", 6),
         ({"result": "a"}, "TypeError", 7),
         ({"statement": "c[i] = a[i + 1]"}, "IndexError", 6),
         ({"statement": "c[i] = a[i + 1]", "arguments": DECLARED}, None, 6),
@@ -72,7 +72,9 @@ def test_an_intrinsic_may_be_missing_on_a_device(run, device, found):
 
 
 def test_a_kernel_without_bprop_is_differentiated(run):
-    program = kernel("c[i] = max(a[i], 1.5) * a[i] + float32(1)", loop="grid(a.shape)", call="ms.grad(op)(x)")
+    program = kernel(
+        "c[i] = max(a[i], 1.5) * a[i] + float32(1)", loop="grid(a.shape)", call="ms.grad(lambda a: op(a))(x)"
+    )
     assert run(program, "2.0.0").stdout == "[1.5 4. ]\n"
 
 
@@ -125,10 +127,12 @@ def test_a_pyfuncs_result_is_copied_as_bytes(run, result, exception, output):
     ],
 )
 def test_a_pyfunc_needs_a_bprop_and_that_is_checked(run, bprop, found):
-    assert codes(run(PYFUNC.format(result="np.sin(x)", bprop=bprop, call="ms.grad(op)"))) == found
+    assert codes(run(PYFUNC.format(result="np.sin(x)", bprop=bprop, call="ms.grad(lambda x: op(x))"))) == found
 
 
-@pytest.mark.parametrize(("func_type", "verdict"), [("aot", "inconclusive"), ("tbe", "environment")])
-def test_a_compiled_kernel_is_not_emulated_unless_the_device_lacks_its_type_anyway(run, func_type, verdict):
-    report = run(f"ops.Custom('./add.so:Add', (2,), ms.float32, {func_type!r})", "2.0.0", device="cpu")
+@pytest.mark.parametrize(
+    ("func", "func_type", "verdict"), [("'./add.so:Add'", "aot", "inconclusive"), ("lambda x: x", "tbe", "environment")]
+)
+def test_a_compiled_kernel_is_not_emulated_unless_the_device_lacks_its_type_anyway(run, func, func_type, verdict):
+    report = run(f"ops.Custom({func}, (2,), ms.float32, {func_type!r})", "2.0.0", device="cpu")
     assert report.verdict == verdict

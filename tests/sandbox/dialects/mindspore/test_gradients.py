@@ -5,7 +5,7 @@ from tests.sandbox.dialects.mindspore.outcomes import codes, errors
 
 @pytest.mark.parametrize(("mode", "output"), [("eager", "[2. 4.]\n"), ("graph", "[1. 2.]\n")])
 def test_only_eager_mode_follows_a_tensor_into_a_closure(run, mode, output):
-    assert run("x = Tensor([1.0, 2.0])\nprint(ms.grad(lambda a: a * x)(x))", mode=mode).stdout == output
+    assert run("x = Tensor([1.0, 2.0])\ndef f(a):\n    return a * x\nprint(ms.grad(f)(x))", mode=mode).stdout == output
 
 
 def test_gradients_are_named_after_the_users_variables(run):
@@ -65,7 +65,7 @@ def test_filling_a_buffer_from_its_own_earlier_entries_is_no_fault(run):
     assert (report.stdout, codes(report)) == ("7.0\n", [])
 
 
-def test_an_update_between_vjp_and_its_pullback_changes_nothing(run):
+def test_an_update_between_vjp_and_its_pullback_is_no_fault_as_the_function_runs_again(run):
     program = """
     w = ms.Parameter(Tensor([3.0]), name="w")
     _, pullback = ms.vjp(lambda x: x * w, Tensor([1.0]))
@@ -73,7 +73,7 @@ def test_an_update_between_vjp_and_its_pullback_changes_nothing(run):
     print(pullback(Tensor([1.0]))[0], w.asnumpy())
     """
     report = run(program)
-    assert (report.stdout, codes(report)) == ("[3.] [2.]\n", [])
+    assert (report.stdout, codes(report)) == ("[2.] [2.]\n", [])
 
 
 @pytest.mark.parametrize(("version", "found"), [("2.0.0", [("unsupported-in-environment", 3)]), ("2.10.0", [])])
@@ -88,10 +88,18 @@ def test_a_built_in_gradient_that_the_version_gets_wrong_is_noted(run, version, 
     assert (report.stdout, codes(report)) == ("[3. 2.]\n", found)
 
 
+@pytest.mark.parametrize(("mode", "found"), [("eager", ["unsupported-in-environment"]), ("graph", [])])
+def test_which_second_orders_exist_depends_on_the_mode(run, mode, found):
+    program = "def f(x):\n    return ops.softmax(x) ** 2\nms.grad(ms.grad(f))(Tensor([1.0, 2.0]))"
+    assert codes(run(program, mode=mode)) == found
+
+
 def test_hooks_see_and_replace_gradients(run):
     program = """
     x = Tensor([1.0])
-    print(ms.grad(lambda a: ops.InsertGradientOf(lambda g: g * 3)(a) * a)(x))
+    def triple(g):
+        return g * 3
+    print(ms.grad(lambda a: ops.InsertGradientOf(triple)(a) * a)(x))
     handle = x.register_hook(lambda g: g * 10)
     print(ms.grad(lambda a: a * 2)(x))
     handle.remove()

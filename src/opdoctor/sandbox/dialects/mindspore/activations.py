@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import bind, dialect
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
 from opdoctor.sandbox.dialects.mindspore.elementwise import unary
 from opdoctor.sandbox.engine import ops
@@ -36,13 +36,21 @@ bind("threshold", _FUNCTIONAL)(lambda x, thr, value: ops.threshold(x, thr, value
 bind("prelu", _FUNCTIONAL)(lambda x, weight: ops.prelu(x, weight))
 bind("glu", _FUNCTIONAL)(lambda x, along=-1: ops.glu(x, along))
 bind("logit", "ops method")(lambda x, eps=None: ops.logit(x, eps))
-bind("gelu", _FUNCTIONAL)(lambda x, approximate="none": ops.gelu(x, {"none": False, "tanh": True}[approximate]))
 bind("fast_gelu", "ops")(lambda x: x * ops.sigmoid(1.702 * x))
 bind("leaky_relu", "mint_nn")(lambda x, negative_slope=0.01: ops.leaky_relu(x, negative_slope))
 for _name in ("erfinv", "lgamma", "digamma"):
     bind(_name, "ops method")(unary(getattr(ops, _name)))
 for _name in ("i0", "i0e", "i1", "i1e"):
     bind(f"bessel_{_name}", "ops")(unary(getattr(ops, _name)))
+
+
+@bind("gelu", _FUNCTIONAL)
+def gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"'approximate' must be 'none' or 'tanh', but got {approximate!r}")
+    if approximate == "tanh":
+        mark_variant("gelu_tanh")
+    return ops.gelu(x, approximate == "tanh")
 
 
 @bind("leaky_relu", "ops")

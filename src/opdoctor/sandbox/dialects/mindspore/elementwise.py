@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect, mark_variant
 from opdoctor.sandbox.dialects.mindspore.tensor import from_data
 from opdoctor.sandbox.engine import ops
@@ -256,10 +257,18 @@ def allclose(x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal
     return bool(ops.reduce_all(isclose(x, y, rtol, atol, equal_nan)).item())
 
 
+def _note_if_lost(op: str) -> None:
+    key = "inplace_arithmetic_takes_effect"
+    if dialect.behaviour(key) is False:
+        journal.note("framework-bug", behaviour=key, op=op, effect="wrong-result", line=program.current_line())
+
+
 def in_place(name: str) -> None:
     """Give the method `name` its variant with a trailing underscore."""
 
     def method(self: MsTensor, *args: Any, **kwargs: Any) -> MsTensor:
+        if name in ("add", "mul") and dialect.target == "cpu" and dialect.profile.exact:
+            _note_if_lost(f"{name}_")
         self._become(getattr(self, name)(*args, **kwargs))
         return self
 

@@ -11,6 +11,7 @@ from opdoctor.sandbox import journal
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect, map_handles, untracked, wrap
 from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
+from opdoctor.sandbox.dialects.mindspore.primitive import Primitive
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.backward import Pass, backward
 from opdoctor.sandbox.engine.nodes import Node
@@ -104,12 +105,17 @@ def _zeros_for(source: Tensor) -> Any:
     return wrap(ops.full_like(source, 0), "zeros_like")
 
 
+def _lacks_next_order(key: str, order: int) -> bool:
+    if dialect.is_compiling:
+        return order == 1 and dialect.profile.behaviour(f"{key}_has_second_order_in_graph_mode") is False
+    return dialect.profile.highest_order(key) == order < HIGHEST_MEASURED_ORDER
+
+
 def _note_missing_orders(done: Pass) -> None:
     for call in done.derivatives:
         if call.order and call.custom is None:
             key = dialect.profile.op_key(call.variant or call.op)
-            highest = dialect.profile.highest_order(key)
-            if highest is not None and highest == call.order < HIGHEST_MEASURED_ORDER:
+            if _lacks_next_order(key, call.order):
                 lines = {"line": call.line, "pass_line": done.call.line}
                 journal.note("missing-order", op=call.op, key=key, order=call.order + 1, **lines)
 
@@ -180,6 +186,8 @@ class _GradFunction:
 
     @dialect.guarded
     def _run(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(self.fn, Primitive):
+            dialect.refuse("grad_of_primitive", f"{type(self.fn).__name__!r} object has no attribute '__name__'")
         sens = None if not self.sens_param else kwargs.pop("sens") if "sens" in kwargs else args.pop()
         positions = range(len(args)) if self.get_all else checked_positions(self.grad_position, len(args))
         tape = Tape(args, positions, listed(self.weights))

@@ -82,7 +82,7 @@ class KernelRules(ast.NodeVisitor):
             self._homes[name] = innermost
         elif self._homes[name] is not None and self._homes[name] not in self._loops:
             self._refuse(ValueError, node, "out-of-scope", name, "this name is used outside the loop that defines it")
-        elif is_assigned and self._homes[name] is not innermost:
+        elif is_assigned and self._homes[name] is not innermost and name not in self.buffers:
             self.scalar_accumulators.append(node.lineno)
 
     def visit_Call(self, node: ast.Call) -> None:

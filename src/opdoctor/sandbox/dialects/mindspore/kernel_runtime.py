@@ -221,8 +221,9 @@ class KernelRun:
 
     def assigned(self, buffer: _Buffer, at: Index) -> None:
         if self.row_sum_line is None and len(at) == 1:
-            accumulates = any(source is buffer and place == at for source, place in self.reads)
-            if accumulates and any(len(place) == 2 for _, place in self.reads):
+            # A product of a matrix and a vector is compiled correctly.
+            others = [place for source, place in self.reads if source is not buffer or place != at]
+            if len(self.reads) == 2 and [len(place) for place in others] == [2]:
                 self.row_sum_line = program.current_line()
         self.reads.clear()
 

@@ -46,7 +46,7 @@ def _padded(x: Tensor, paddings: Any, mode: str) -> Tensor:
     return ops.pad(x, paddings, mode.lower())
 
 
-_gelu = dialect.call_as("gelu", lambda x, approximate: ops.gelu(x, approximate))
+_gelu = dialect.call_as("gelu", lambda x, approximate: activations.gelu(x, "tanh" if approximate else "none"))
 _POOL = {"kernel_size": 1, "stride": 1, "pad_mode": "valid", "padding": 0}
 _PLAIN = {
     "ReLU": "relu",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
@@ -60,7 +59,7 @@ def conv_like_torch(
 def max_pool2d(
     x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, *, ceil_mode: bool = False
 ) -> Tensor:
-    if math.prod(x.shape[:-2]) > 1:
+    if x.shape[-3] > 1:
         mark_variant("max_pool2d_of_channels")
     return ops.max_pool(x, kernel_size, stride, padding, dilation, ceil_mode)
 

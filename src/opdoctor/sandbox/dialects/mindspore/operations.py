@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore import elementwise, hooks, layers, losses, neural, products, shapes
+from opdoctor.sandbox.dialects.mindspore import (
+    activations,
+    elementwise,
+    hooks,
+    layers,
+    losses,
+    neural,
+    products,
+    shapes,
+)
 from opdoctor.sandbox.dialects.mindspore.core import dialect
 from opdoctor.sandbox.dialects.mindspore.creation import plain
 from opdoctor.sandbox.dialects.mindspore.primitive import Primitive
@@ -163,7 +172,7 @@ _on_engine("BatchMatMul", "bmm", _product, transpose_a=False, transpose_b=False)
 _on_engine("CumSum", "cumsum", _running_sum, exclusive=False, reverse=False)
 _on_engine("Split", "split", shapes.split_evenly, axis=0, output_num=1)
 _on_engine("Pad", "pad", lambda x, paddings: ops.pad(x, paddings), paddings=REQUIRED)
-_on_engine("GeLU Gelu", "gelu", lambda x: ops.gelu(x, True))
+_on_engine("GeLU Gelu", "gelu", lambda x: activations.gelu(x, "tanh"))
 _on_engine("L2Normalize", "l2_normalize", _unit_length, axis=0, epsilon=1e-4)
 _on_engine("L2Loss", "l2_loss", lambda x: ops.reduce_sum(x * x) / 2)
 _on_engine("DivNoNan", "div", _divided_or_zero)

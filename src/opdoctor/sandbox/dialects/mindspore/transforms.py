@@ -13,9 +13,9 @@ from opdoctor.sandbox.dialects.mindspore.cell import Cell
 from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect, map_handles, wrap
 from opdoctor.sandbox.dialects.mindspore.gradients import (
     Function,
+    GradOperation,
     Tape,
     checked_positions,
-    listed,
     main_output,
     seeds_for,
 )
@@ -33,25 +33,28 @@ def _run(tape: Tape, fn: Function, has_aux: bool) -> tuple[Any, list[Tensor], tu
         value = fn(*tape.args)
         main = main_output(value, has_aux)
         outputs = [each._tensor for each in handles_in(main)]
-        rest = tape.result(tuple(value[1:])) if has_aux else ()
-        return tape.result(main), outputs, (rest,) if len(rest) > 1 else rest
+        return tape.result(main), outputs, tape.result(_auxiliary(value)) if has_aux else ()
+
+
+def _auxiliary(value: Sequence[Any]) -> tuple[Any, ...]:
+    """What follows the main result, as one item."""
+    return (value[1] if len(value) == 2 else tuple(value[1:]),)
 
 
 @dialect.export("mindspore.vjp", "mindspore.ops.vjp")
 def vjp(fn: Function, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tuple[Any, ...]:
     if len(inputs) == 1 and isinstance(inputs[0], (tuple, list)):
         inputs = tuple(inputs[0])
-    tape = Tape(inputs, range(len(inputs)), listed(weights))
     with dialect.compiling(inputs, dialect.graph_mode):
-        value, outputs, aux = _run(tape, fn, has_aux)
+        value = fn(*inputs)
+    main = main_output(value, has_aux)
 
-    @dialect.guarded
     def pullback(*v: Any) -> Any:
-        gradients = tuple(tape.pull_back(outputs, seeds_for(outputs, v), again=True))
-        count = len(tape.positions)
-        return gradients if weights is None else (gradients[:count], gradients[count:])
+        """As in MindSpore, each call runs `fn` again."""
+        gradient = GradOperation(get_all=True, get_by_list=weights is not None, sens_param=True)
+        return gradient(lambda *args: main_output(fn(*args), has_aux), weights)(*inputs, v)
 
-    return (value, pullback, *aux)
+    return (main, pullback, *(_auxiliary(value) if has_aux else ()))
 
 
 @dialect.export("mindspore.jvp", "mindspore.ops.jvp")

@@ -195,6 +195,11 @@ def both_gradients(mode: str, cell: type) -> Any:
     return gradients(cell())(tensor([1, 2]), tensor([3, 4]))
 
 
+def grad_of_primitive(mode: str) -> Any:
+    start(mode)
+    return ms.grad(ops.Exp())(tensor([0]))
+
+
 def rewrapped(mode: str, dtype: Any) -> str:
     return "kept" if plain(gradient(mode, lambda: Rewraps(dtype))) == [2, 4] else "cut"
 
@@ -217,6 +222,7 @@ IN_BOTH_MODES: dict[str, Any] = {
     "rewrapped_and_cast_gradient": lambda mode: rewrapped(mode, ms.float64),
     "assignment_changes_saved_value": lambda mode: plain(gradient(mode, AssignsAfterUse)) != [2, 4],
     "builtin_abs_gradient_is_right": lambda mode: plain(gradient(mode, BuiltinAbs)) == [3, 3],
+    "grad_of_primitive": grad_of_primitive,
     "none_gradient_for_leaf": lambda mode: gradient(mode, ReturnsNone),
     "unreduced_broadcast_gradient": lambda mode: list(gradient(mode, ReturnsUnreduced).shape),
     "wrong_dtype_gradient_on_leaf": lambda mode: dtype_name(gradient(mode, ReturnsHalf)),

@@ -7,6 +7,7 @@ import functools
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import nn, ops
 
 from ...behaviours import attempt, behaviour, dtype_name, plain, register
@@ -98,8 +99,16 @@ def running_variance() -> str:
 @behaviour
 def max_pool2d_of_channels_gradient_is_right() -> bool:
     start()
-    x = tensor([[[[1, 0], [0, 0]], [[0, 0], [0, 1]]]])
-    return bool(plain(gradients(lambda x: ops.max_pool2d(x, 2))(x)[0]) == plain(x))
+    x, pool = tensor(np.random.RandomState(0).randn(1, 2, 4, 4)), ops.MaxPool(2, 2)
+    return bool(plain(gradients(lambda x: ops.max_pool2d(x, 2))(x)) == plain(gradients(lambda x: pool(x))(x)))
+
+
+@behaviour
+def inplace_arithmetic_takes_effect() -> bool:
+    start()
+    x = tensor([1]) * 1
+    x.add_(tensor([1]))
+    return bool(plain(x) == [2])
 
 
 class Tripling(nn.Cell):

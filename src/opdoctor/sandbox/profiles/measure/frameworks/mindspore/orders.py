@@ -72,6 +72,7 @@ SAMPLES = {
     "multiply": sample(lambda x, y: x * y),
     "divide": sample(lambda x, y: x / y),
     "softplus": sample(lambda x: ops.Softplus()(x)),
+    "gelu_tanh": sample(lambda x: nn.GELU()(x)),
     "getitem": sample(lambda x: x[1:]),
     "concat": sample(lambda x, y: ops.concat([x, y])),
     "stack": sample(lambda x, y: ops.stack([x, y])),
