@@ -17,7 +17,7 @@ from opdoctor.sandbox.dialects.torch.version_checks import SAVES
 from opdoctor.sandbox.engine import errors
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.profiles.store import Profile
-from opdoctor.sandbox.profiles.version import version_key
+from opdoctor.sandbox.profiles.version import normalise_version, version_key
 
 F = TypeVar("F", bound=Function)
 
@@ -41,7 +41,8 @@ class TorchVersion(str):
     """Compares as a version, so that 2.13 comes after 2.4."""
 
     def _beside(self, other: Any) -> int:
-        mine, theirs = version_key(self), version_key(other if isinstance(other, str) else ".".join(map(str, other)))
+        written = (self, other if isinstance(other, str) else ".".join(map(str, other)))
+        mine, theirs = (version_key(normalise_version(each) or "0") for each in written)
         return (mine > theirs) - (mine < theirs)
 
     def __lt__(self, other: Any) -> bool:

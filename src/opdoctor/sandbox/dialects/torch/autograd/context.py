@@ -33,6 +33,7 @@ class Declarations:
         self.materialize_grads = True
         self.saved_any = False
         self.read_nothing = False
+        self.forward_ended = False
 
 
 class FunctionCtx:
@@ -92,6 +93,8 @@ class FunctionCtx:
 @dialect.guarded
 def _load(declared: Declarations) -> tuple[Any, ...]:
     call = declared.call
+    if not declared.forward_ended:
+        return ()
     if call.saved.freed and declared.saved_any and call.node is not None:
         raise dialect.policy.freed(call.node)
     declared.read_nothing = not declared.saved_any

@@ -41,21 +41,20 @@ class Application:
     def run(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
         call, declared = self.call, self.context._declared
         result = self._forward(forward)
+        declared.forward_ended = True
         values = result if isinstance(result, tuple) else (result,)
         tensors = [each for each in values if isinstance(each, TorchTensor)]
         self.output_kinds = [
             (each._tensor.shape, each._tensor.dtype) if isinstance(each, TorchTensor) else None for each in values
         ]
         self._check_writes(tensors)
-        outputs = iter(
-            call.connect(
-                self.inputs,
-                tensors,
-                lambda incoming: self._pull_back(backward, incoming),
-                non_differentiable=declared.non_differentiable,
-                in_place=declared.dirty,
-                restrict_views=True,
-            )
+        outputs = call.connect(
+            self.inputs,
+            tensors,
+            lambda incoming: self._pull_back(backward, incoming),
+            non_differentiable=declared.non_differentiable,
+            in_place=declared.dirty,
+            restrict_views=True,
         )
         if call.node is None:
             self._report_hidden_inputs()
@@ -64,8 +63,15 @@ class Application:
             self._check_saved()
             if not tensors:
                 call.fault("no-tensor-output")
-        connected = tuple(next(outputs) if isinstance(each, TorchTensor) else each for each in values)
+        connected = self._in_place_of(values, outputs)
         return call.finish(connected if isinstance(result, tuple) else connected[0], self.context)
+
+    def _in_place_of(self, values: tuple[Any, ...], outputs: list[Any]) -> tuple[Any, ...]:
+        """A new tensor that is returned twice stays one tensor, whose gradient arrives at its last position."""
+        remaining, given = iter(outputs), {id(each.handle) for each in self.inputs}
+        connected = [next(remaining) if isinstance(each, TorchTensor) else each for each in values]
+        last = {id(value): output for value, output in zip(values, connected) if id(value) not in given}
+        return tuple(last.get(id(value), output) for value, output in zip(values, connected))
 
     def _forward(self, forward: Callable[..., Any]) -> Any:
         call = self.call
