@@ -14,6 +14,7 @@ PAGES = {
     "tutorial.md": "# Sums\n\n```python\na = 2\n```\n\nThen:\n\n```pycon\n>>> a = a + 2\n>>> a\nSHOWN\n```\n",
     "block.rst": "Sums\n====\n\n.. code-block:: python\n    :name: one\n\n    >>> print(2 + 2)\n    SHOWN\n\nEnd.\n",
     "loose.rst": "Add:\n\n>>> a = 2\n\nand look:\n\n>>> for _ in [0]:\n>>>     print(a + 2)\nSHOWN\n\nThe end.\n",
+    "nested.rst": ">>> for a in [2]:\n...     a + 2  # echoed\nSHOWN\n",
     "testcode.rst": ".. testcode::\n\n   print(2 + 2)\n\n.. testoutput::\n\n   SHOWN\n",
     "module.py": 'def twice(x):\n    """Doubles.\n\n    >>> twice(2)\n    SHOWN\n    """\n    return 2 * x\n',
 }
@@ -149,3 +150,8 @@ def test_a_page_may_show_a_missing_gradient_on_purpose(page):
 
 def test_a_wholly_skipped_example_is_listed_as_skipped(page):
     assert outcomes(page(">>> # doctest: +SKIP('slow')\n>>> 1 / 0\n")) == ["skipped"]
+
+
+def test_half_precision_leaves_more_room():
+    assert agrees("[0.8335]", "[0.833]", exact_layout=False, half_precision=True)
+    assert not agrees("[0.8355]", "[0.833]", exact_layout=False)

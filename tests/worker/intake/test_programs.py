@@ -146,3 +146,8 @@ def test_a_pasted_module_stands_in_for_its_import():
 def test_no_line_of_unfenced_code_is_lost(line):
     code = f"import torch\nx = m = torch.ones(2)\n{line}\nx.backward()\n"
     assert sources(read_text(f"The gradient is wrong\n{code}torch 2.1\nany ideas\n")) == [normal(code)]
+
+
+def test_a_driver_that_does_not_parse_is_not_dropped_in_silence():
+    selection = thread(OP, DRIVER.replace("-2.0]", "-2.0")).selection
+    assert (len(selection.programs), len(selection.unreadable)) == (1, 1)

@@ -70,6 +70,7 @@ WRAPPED = {
     "single backticks": f"`{PROGRAM.rstrip()}`\n",
     "pre": f"<pre><code class='py'>{html.escape(PROGRAM).rstrip()}</code></pre>\n",
     "one line of html": "<p>" + html.escape(PROGRAM).replace("\n", "<br>").replace("  ", "&nbsp; ") + "</p>\n",
+    "quotes for a fence": f"'''python\n{PROGRAM}'''\n" + "And a line of words about it.\n" * 9,
     "bbcode": f"[code]{PROGRAM}[/code]\n",
     "indented": prefixed("    ", PROGRAM),
     "quoted": prefixed("> ", PROGRAM),

@@ -22,6 +22,7 @@ _UNREPEATABLE = re.compile(
     r"rand|normal_?\(|uniform|[dD]ropout|bernoulli|poisson|multinomial|shuffle|sample\(|empty|initializer|\btime\b"
     r"|Linear\(|Dense\(|Conv\w{0,14}\(|Embedding\(|RNN|LSTM|GRU|Attention|create_parameter|__version__|\bid\("
 )
+_HALF_PRECISION = re.compile(r"float16|\bhalf\b|autocast|auto_cast")
 # A page that shows a gradient to be None or NaN is teaching just that.
 _SHOWN_ON_PURPOSE = {"graph-broken", "non-finite"}
 _NEEDS_THE_OUTSIDE = {"FileNotFoundError", "PermissionError", "URLError", "ConnectionError", "EOFError"}
@@ -131,6 +132,7 @@ def _compared(script: Script, outputs: list[str], *, exact_layout: bool) -> tupl
     mismatches = []
     since_last = ""
     repeatable = not _UNREPEATABLE.search(joined(script.prelude))
+    half = any(_HALF_PRECISION.search(joined(step.lines)) for step in script.steps)
     unchecked = None
     for step, printed in zip(script.steps, outputs, strict=False):
         repeatable = repeatable and not _UNREPEATABLE.search(joined(step.lines))
@@ -140,7 +142,9 @@ def _compared(script: Script, outputs: list[str], *, exact_layout: bool) -> tupl
         shown = _expected(step)
         if expects_error(step):
             mismatches += [] if printed.strip() else [_mismatch(step, _RAISES_NOTHING, shown, printed)]
-        elif not any(agrees(shown, each, exact_layout=exact_layout) for each in (printed, since_last)):
+        elif not any(
+            agrees(shown, each, exact_layout=exact_layout, half_precision=half) for each in (printed, since_last)
+        ):
             if repeatable:
                 mismatches.append(_mismatch(step, _DIFFERS if printed.strip() else _PRINTS_NOTHING, shown, printed))
             else:

@@ -73,12 +73,22 @@ def _without_main(module: Code) -> list[Line]:
 
 
 def _runnable(step: Step) -> list[Line]:
-    lines = list(step.live_lines)
-    statements = Code.of(lines).statements
-    if step.echoes and len(statements) == 1 and isinstance(statements[0].node, ast.Expr) and ";" not in joined(lines):
-        lines = [Line(lines[0].number, "__import__('sys').displayhook(("), *lines, Line(lines[0].number, "))")]
+    lines = _echoing(step.live_lines) if step.echoes else step.live_lines
     if not expects_error(step):
         return lines
     indented = [line.unwrapped(f"    {line.text}") for line in lines]
     handler = ["except Exception as _raised:", "    print(type(_raised).__name__)"]
     return [Line(None, "try:"), *indented, *(Line(None, text) for text in handler)]
+
+
+def _echoing(lines: list[Line]) -> list[Line]:
+    """Prints the value of the closing expression, as a console does even inside a `with` or a loop."""
+    statements = Code.of(lines).statements
+    last = statements[-1].node if statements else None
+    while isinstance(last, ast.With | ast.For):
+        last = last.body[-1]
+    if not isinstance(last, ast.Expr) or ";" in joined(lines) or last.col_offset != lines[last.lineno - 1].indent:
+        return lines
+    first, end = lines[last.lineno - 1], last.end_lineno
+    opening = first.unwrapped(f"{first.text[: first.indent]}__import__('sys').displayhook((")
+    return [*lines[: last.lineno - 1], opening, *lines[last.lineno - 1 : end], first.unwrapped("))"), *lines[end:]]

@@ -22,6 +22,7 @@ _BREAKING_TAG = re.compile(
 _INLINE_TAG = re.compile(r"</?(?:code|span|b|strong|em)(?: [^<>]{0,200}+)?>")
 _MOST_BREAKS = 2000
 _STRAY_FENCE = re.compile(r"\s*+(?:[-*] |\d+\. )?(?:`{3,}+|｀{3}|·{3}|~{3,}+)\s*+\w*+\s*$")
+_QUOTES_AS_FENCE = re.compile(r"['‘’]{3}(?:python|py)?\s*$")
 _TICKS = re.compile(r"`++")
 _LANGUAGE = re.compile(r"[{.\s]*+([\w+]*+)")
 
@@ -86,7 +87,8 @@ def without_html(lines: Sequence[Line]) -> list[Line]:
     plain: list[Line] = []
     breaks_left = _MOST_BREAKS
     for line in _without_comments(lines):
-        pieces = _BREAKING_TAG.split(_INLINE_TAG.sub("", line.text), maxsplit=max(breaks_left, 1))
+        text = "" if _QUOTES_AS_FENCE.match(line.text) else line.text
+        pieces = _BREAKING_TAG.split(_INLINE_TAG.sub("", text), maxsplit=max(breaks_left, 1))
         breaks_left -= len(pieces) - 1
         plain += [line.repaired(piece, Repair.MARKUP) for piece in list(filter(None, pieces)) or [""]]
     return plain

@@ -58,10 +58,11 @@ def select(passages: Sequence[Passage], framework: Framework | None, *, logged_e
         code = _without_trailing_words(at_margin(passage.lines, repair=None))
         if code.statements:
             (changes if is_variation(passage.introduction, code, pieces) else pieces).append(code)
-        elif not code.parses and any(opens_program(line.text) for line in code.lines):
-            broken.append((code, passage.declared))
+        elif not code.parses and (_is_driver(code, passage) or any(opens_program(line.text) for line in code.lines)):
+            broken.append((code, passage))
     undefined_for_them = re.findall(r"^NameError: name '(\w+)'", logged_error)
     originals = assemble(pieces)
+    selection.left_unread += len(changes[MOST_VARIATIONS:])
     candidates = [_completed(code, framework, undefined_for_them) for code in originals]
     variants = filter(None, (varied(originals, change) for change in changes[:MOST_VARIATIONS]))
     candidates += [each for code in variants if (each := _completed(code, framework, undefined_for_them)).is_whole]
@@ -70,12 +71,16 @@ def select(passages: Sequence[Passage], framework: Framework | None, *, logged_e
         selection.programs = [program for program in candidates if _is_plain_script(program)]
     chosen = set(map(id, selection.programs))
     selection.snippets = [program for program in candidates if id(program) not in chosen]
-    for code, declared in broken:
-        if not selection.programs and _is_own_syntax_error(code, declared, logged_error):
+    for code, passage in broken:
+        if not selection.programs and _is_own_syntax_error(code, passage.declared, logged_error):
             selection.programs.append(Program(code, imports.framework_of(code, framework)))
-        elif not selection.programs or subjects.defines_op(code):
+        elif not selection.programs or subjects.defines_op(code) or _is_driver(code, passage):
             selection.unreadable.append(code)
     return selection
+
+
+def _is_driver(code: Code, passage: Passage) -> bool:
+    return passage.declared and ".backward(" in code.source
 
 
 def _without_trailing_words(lines: list[Line]) -> Code:
