@@ -1,12 +1,16 @@
 """One confined run of one program, and what the rules make of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from opdoctor.sandbox.profiles import store
+from opdoctor.sandbox.profiles.store import Profile
 from opdoctor.worker.contract import Environment, RanOn, Verdict
 from opdoctor.worker.facts import Facts
 from opdoctor.worker.findings import Finding, verdict_of
+from opdoctor.worker.real.choice import matching_runtime
 from opdoctor.worker.rules.unsupported_in_environment import AbsentName
 from opdoctor.worker.ruling.apply import apply_rules
 from opdoctor.worker.ruling.rule import CheckResult
@@ -25,26 +29,35 @@ class Diagnosed:
         return verdict_of(self.findings)
 
 
-def observe(code: str, environment: Environment, runner: Runner, real: str | None = None, **options: Any) -> Facts:
-    """Run on the engine, or on the real runtime named `real`. `options` go into the order, and may set `version`."""
+def observe(code: str, environment: Environment, runner: Runner, **options: Any) -> Facts:
+    """Run on the engine. `options` go into the order, and may set `version`."""
     order = {"code": code, **environment.model_dump(), **options}
-    version = order["version"] if real is None else real.partition("-")[2]
-    profile = None if environment.framework is None else store.resolve(environment.framework, version)
-    if real is None:
-        ran_on = RanOn(runtime="builtin", profile=profile.name if profile else None, device=runner.device)
-    else:
-        ran_on = RanOn(runtime="real", profile=real, device="cpu")
+    profile = None
+    if environment.framework is not None:
+        profile, folder = profile_for(environment.framework, order["version"], runner)
+        order["profile"] = folder and str(folder)
+    ran_on = RanOn(runtime="builtin", profile=profile.name if profile else None, device=runner.device)
 
     def run(more: dict[str, Any]) -> RunOutcome:
-        return runner.run({**order, **more}, real)
+        return runner.run({**order, **more})
 
     return Facts(run({}), Source(code), environment, profile, ran_on, run)
 
 
-def diagnose(code: str, environment: Environment, runner: Runner, real: str | None = None, **options: Any) -> Diagnosed:
-    facts = observe(code, environment, runner, real, **options)
-    if real is None and environment.version is None and (version := _version_written_for(facts)):
-        facts = observe(code, environment, runner, **{**options, "version": version})
+def profile_for(framework: str, version: str | None, runner: Runner) -> tuple[Profile, Path | None]:
+    """A version that we ship no profile of is served by the one measured when it was added, which has a folder."""
+    shipped = store.resolve(framework, version)
+    runtime = None if shipped.exact else matching_runtime(runner.real_runtimes(), framework, version)
+    if runtime is not None and (folder := runner.measured_profile(runtime)):
+        with suppress(store.ProfileError):
+            return store.load(folder), folder
+    return shipped, None
+
+
+def diagnose(code: str, environment: Environment, runner: Runner, **options: Any) -> Diagnosed:
+    facts = observe(code, environment, runner, **options)
+    if environment.version is None and "version" not in options and (version := _version_written_for(facts)):
+        facts = observe(code, environment, runner, **options, version=version)
     return Diagnosed(facts, *apply_rules(facts))
 
 

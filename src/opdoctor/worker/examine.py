@@ -1,9 +1,12 @@
 """Checks one program that is ready to run."""
 
+from dataclasses import replace
+
 from opdoctor.worker.contract import Environment, Gradient, Graph, Language, Runtime, Severity
 from opdoctor.worker.diagnosis import Diagnosed, diagnose
 from opdoctor.worker.examination import Examination
 from opdoctor.worker.facts import GradientFact, GraphFact
+from opdoctor.worker.rules.not_emulated import NotEmulated
 from opdoctor.worker.runs import Runner
 
 
@@ -17,8 +20,13 @@ def examine(
     compare: bool = False,
     language: Language = "en",
 ) -> Examination:
-    diagnosed = diagnose(code, environment, runner)
-    return _examination(diagnosed, language)
+    diagnosed, comparison = diagnose(code, environment, runner), None
+    if runtime == "real" or compare or (runtime == "auto" and diagnosed.facts.of(NotEmulated)):
+        # Most jobs need none of this, and it reads the table of known errors.
+        from opdoctor.worker.real.routes import answering
+
+        diagnosed, comparison = answering(diagnosed, runner, runtime, compare, language)
+    return replace(_examination(diagnosed, language), comparison=comparison)
 
 
 def _examination(diagnosed: Diagnosed, language: Language) -> Examination:

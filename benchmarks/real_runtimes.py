@@ -1,0 +1,92 @@
+"""Scores `runtime: "real"` on a folder of cases: each NAME.py with a NAME.json that has `environment` and `expect`.
+
+    python benchmarks/real_runtimes.py CASES [--data-dir DIR] [--alone] [--only TEXT ...]
+
+Cases for versions that are not installed are left out. Exits 1 below 90% right verdicts, or on any false alarm.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from opdoctor.app.locations import default_data_dir
+from opdoctor.worker.contract import Environment, JobRequest
+from opdoctor.worker.pipeline import answer
+from opdoctor.worker.real.choice import matching_runtime
+from opdoctor.worker.real.verdicts import diagnose_alone
+from opdoctor.worker.supervision.sandbox import Sandbox
+
+TARGET = 0.9
+
+
+@dataclass(frozen=True)
+class Score:
+    verdict_right: bool
+    codes_right: bool
+    false_alarm: bool
+    seconds: float
+
+
+def score(path: Path, case: dict, runtime: str, sandbox: Sandbox, alone: bool) -> Score:
+    code, environment, expected = path.read_text(), Environment(**case["environment"]), case["expect"]
+    sandbox.wait_until_ready(runtime)
+    started = time.perf_counter()
+    if alone:
+        diagnosed = diagnose_alone(code, environment, sandbox, runtime)
+        verdict, said = diagnosed.verdict, [(each.code, each.message.en) for each in diagnosed.findings]
+    else:
+        report = answer(JobRequest(code=code, environment=environment, runtime="real"), sandbox)
+        verdict, said = report.verdict, [(each.code, each.message) for each in report.diagnoses]
+    result = Score(
+        verdict_right=verdict == expected["verdict"],
+        codes_right={each["code"] for each in expected["diagnoses"]} <= {code for code, _ in said},
+        false_alarm=verdict == "faulty" and expected["verdict"] != "faulty",
+        seconds=time.perf_counter() - started,
+    )
+    if not (result.verdict_right and result.codes_right):
+        print(
+            f"{path}: expected {expected['verdict']} {[each['code'] for each in expected['diagnoses']]}, got {verdict}"
+        )
+        print("".join(f"    {code}: {message[:300]}\n" for code, message in said), end="", flush=True)
+    return result
+
+
+def row(name: str, scores: list[Score]) -> str:
+    verdicts, codes = sum(each.verdict_right for each in scores), sum(each.codes_right for each in scores)
+    alarms, median = sum(each.false_alarm for each in scores), statistics.median(each.seconds for each in scores)
+    return f"| {name} | {len(scores)} | {verdicts} | {codes} | {alarms} | {median:.2f} s |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", type=Path)
+    parser.add_argument("--data-dir", type=Path, default=default_data_dir(), help="as for `opdoctor env add`")
+    parser.add_argument("--alone", action="store_true", help="without the engine's second opinion")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="TEXT", help="cases whose path holds one of these")
+    args = parser.parse_args()
+    scores = defaultdict(list)
+    with Sandbox(data_dir=args.data_dir) as sandbox:
+        for path in sorted(args.cases.rglob("*.py")):
+            if path.with_suffix(".json").exists() and any(text in str(path) for text in args.only):
+                case = json.loads(path.with_suffix(".json").read_text())
+                stated = case["environment"]
+                if runtime := matching_runtime(sandbox.real_runtimes(), stated["framework"], stated.get("version")):
+                    scores[runtime].append(score(path, case, runtime, sandbox, args.alone))
+    everything = [each for of_runtime in scores.values() for each in of_runtime]
+    if not everything:
+        parser.error(f"no case in {args.cases} is for a runtime that is installed in {args.data_dir}")
+    print(
+        "| runtime | cases | right verdict | right codes | false alarms | median time |", "| --- " * 6 + "|", sep="\n"
+    )
+    print(*(row(name, scores[name]) for name in sorted(scores)), row("all", everything), sep="\n")
+    right = sum(each.verdict_right for each in everything) / len(everything)
+    return int(right < TARGET or any(each.false_alarm for each in everything))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

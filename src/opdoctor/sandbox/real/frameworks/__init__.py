@@ -1,0 +1,1 @@
+"""For each real framework, its adapter and the places where it is hooked."""

@@ -1,0 +1,149 @@
+"""Hooks for MindSpore's custom ops: cells with a `bprop`, `ops.Custom` with its Python kernels, and `_Function`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+
+from opdoctor.sandbox import program
+from opdoctor.sandbox.real.framework import hook
+from opdoctor.sandbox.real.op_call import Op, OpCall
+from opdoctor.sandbox.real.watch import Watch
+from opdoctor.sandbox.trouble import silent_fault
+
+_Original = Callable[..., Any]
+
+
+def hook_ops(watch: Watch) -> None:
+    _hook_cells(watch)
+    _hook_custom(watch)
+    if hasattr(ms.common, "_Function"):
+        _hook_functions(watch)
+
+
+def _hook_cells(watch: Watch) -> None:
+    def register(cls: Any, **kwargs: Any) -> None:
+        if program.code_of(vars(cls).get("bprop")) is not None:
+            watch.defined[cls.__name__] = program.definition_line(cls.bprop)
+
+    ms.nn.Cell.__init_subclass__ = classmethod(register)
+
+    @hook(ms.nn.Cell, "__call__")
+    def call_cell(original: _Original, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        bprop = getattr(type(cell), "bprop", None)
+        if program.code_of(bprop) is None or ms.get_context("mode") == ms.GRAPH_MODE:
+            return original(cell, *args, **kwargs)
+
+        def run(call: OpCall) -> tuple[Any, None]:
+            # MindSpore takes the method while the forward returns. Its compiler must find the user's own there.
+            outer = vars(cell).get("bprop")
+            vars(cell)["bprop"] = _watched_bprop(call, cell, len(args) + len(kwargs))
+            try:
+                return original(cell, *args, **kwargs), None
+            finally:
+                vars(cell).pop("bprop")
+                vars(cell).update({} if outer is None else {"bprop": outer})
+
+        own = type(cell).bprop.__get__(cell, type(cell))
+        return watch.call_op(
+            Op(type(cell).__name__, cell, cell.construct, own, cell, cell.construct), args, kwargs, run
+        )
+
+
+def _watched_bprop(call: OpCall, cell: Any, count: int) -> Any:
+    """MindSpore counts a bprop's parameters, so one that does not fit the call is left for it to refuse."""
+    bprop = call.op.backward
+    code = program.code_of(bprop)
+    if bprop is None or code is None or code.co_argcount != count + 3 or getattr(cell, "internal_params", None):
+        return bprop
+    parameters = ", ".join(f"argument{position}" for position in range(count + 2))
+    scope = {"backward": functools.partial(call.backward, bprop, None)}
+    return types.MethodType(eval(f"lambda self, {parameters}: backward([{parameters}])", scope), cell)
+
+
+def _hook_functions(watch: Watch) -> None:
+    original = ms.common._Function.apply.__func__
+
+    def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if program.code_of(cls.backward) is None:
+            return original(cls, *args, **kwargs)
+        op = Op(cls.__name__, cls, cls.forward, cls.backward, cls.apply, None)
+        return watch.call_op(op, args, kwargs, lambda call: (original(cls, *args, **kwargs), None))
+
+    ms.common._Function.apply = classmethod(apply)
+
+
+def _hook_custom(watch: Watch) -> None:
+    @hook(ms.ops.Custom, "__init__")
+    def new_custom(original: _Original, custom: Any, *args: Any, **kwargs: Any) -> None:
+        original(custom, *args, **kwargs)
+        if custom.func_type == "pyfunc" and program.code_of(custom.func) is not None:
+            ms.ops.operations.custom_ops.add_pyfunc(id(custom.func), _checked_kernel(watch, custom))
+        if program.code_of(custom.bprop) is not None:
+            watch.defined[_name_of(custom)] = program.definition_line(custom.bprop)
+
+    @hook(ms.ops.Custom, "__call__")
+    def call_custom(original: _Original, custom: Any, *args: Any) -> Any:
+        if program.code_of(custom.bprop) is None:
+            return original(custom, *args)
+        op = Op(_name_of(custom), custom.func, custom.func, custom.bprop, custom, None, 0)
+        return watch.call_op(op, args, {}, lambda call: (original(custom, *args), None))
+
+
+def _name_of(custom: Any) -> str:
+    return str(getattr(custom.func, "__name__", custom.func))
+
+
+def _checked_kernel(watch: Watch, custom: Any) -> Callable[..., Any]:
+    """Its result is copied as raw bytes, whatever was declared."""
+    # MindSpore knows a kernel by its function, which several ops may share while declaring different results.
+    sharing = _SHARING.setdefault(custom.func, [])
+    sharing.append(custom)
+
+    def kernel(*arrays: Any) -> Any:
+        returned = custom.func(*arrays)
+        if len(sharing) > 1:
+            return returned
+        with contextlib.suppress(Exception):
+            results = [np.asarray(each) for each in (returned if isinstance(returned, tuple) else [returned])]
+            declared = _declared(custom, arrays)
+            if watch.probing:
+                # The probes pass float64, which the kernel and its declaration were not written for.
+                cast = tuple(each.astype(dtype) for each, (_, dtype) in zip(results, declared))
+                return cast if isinstance(returned, tuple) else cast[0]
+            _compare(custom, results, declared)
+        return returned
+
+    return kernel
+
+
+_SHARING: dict[Any, list[Any]] = {}
+
+
+def _declared(custom: Any, arrays: Sequence[Any]) -> list[tuple[tuple[int, ...], Any]]:
+    shapes, dtypes = custom.out_shape, custom.out_dtype
+    if callable(shapes):
+        shapes = shapes(*(list(each.shape) for each in arrays))
+    if callable(dtypes):
+        dtypes = dtypes(*(getattr(ms, each.dtype.name.replace("bool", "bool_")) for each in arrays))
+    if not isinstance(dtypes, (list, tuple)):
+        shapes, dtypes = [shapes], [dtypes]
+    return [(tuple(shape), np.dtype(str(dtype).lower())) for shape, dtype in zip(shapes, dtypes)]
+
+
+def _compare(custom: Any, results: Sequence[Any], declared: Sequence[tuple[tuple[int, ...], Any]]) -> None:
+    about = {"kernel": _name_of(custom), "line": program.definition_line(custom.func)}
+    if len(results) != len(declared):
+        silent_fault("kernel-result", what="count", declared=len(declared), got=len(results), **about)
+    for result, (shape, dtype) in zip(results, declared):
+        if result.size != math.prod(shape):
+            silent_fault("kernel-result", what="shape", declared=list(shape), got=list(result.shape), **about)
+        elif result.dtype != dtype:
+            silent_fault("kernel-result", what="dtype", declared=dtype.name, got=result.dtype.name, **about)

@@ -1,0 +1,263 @@
+"""Hears of each custom op call and backward pass from a framework's hooks, and reports when the program has ended."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from opdoctor.sandbox import journal, program
+from opdoctor.sandbox.probes.adapter import Adapter
+from opdoctor.sandbox.probes.capture import Capture, Captures, Input, Randomness, with_slots
+from opdoctor.sandbox.probes.session import probe_all
+from opdoctor.sandbox.real import names
+from opdoctor.sandbox.real.framework import Framework
+from opdoctor.sandbox.real.graph import GraphDump, nodes_behind
+from opdoctor.sandbox.real.lines import Lines
+from opdoctor.sandbox.real.nudging import Nudge
+from opdoctor.sandbox.real.op_call import Op, OpCall
+from opdoctor.sandbox.real.results import Results
+from opdoctor.sandbox.summary import number
+from opdoctor.sandbox.trouble import LoopStopped, fault_of, with_fault
+
+# A real framework does not count its work, so a loop's budget is CPU time.
+LOOP_SECONDS = 3.0
+_FEWEST_REPEATS = 2
+# Later calls and passes only repeat these, and watching is not free.
+_CALLS_WATCHED_CLOSELY = 200
+_PASSES_NAMED = 20
+_PASSES_DRAWN = 4
+
+
+class Watch:
+    def __init__(self, framework: Framework, order: dict[str, Any]) -> None:
+        self.framework = framework
+        self.lines = Lines()
+        self.results = Results(framework)
+        self.graph = GraphDump(framework)
+        self.captures = Captures()
+        self.shielded = bool(order.get("shield_backward"))
+        self.probing = False
+        self.passes_seen = 0
+        # What a backward raised, for frameworks that hand on only its text.
+        self.backward_error: Exception | None = None
+        # The user's ops that the program defined, and those that it called, by name.
+        self.defined: dict[str, int | None] = {}
+        self._called: set[str] = set()
+        self._order = order
+        self._depth = 0
+        self._close_looks = _CALLS_WATCHED_CLOSELY
+        self._suspicion: tuple[str, dict[str, Any]] | None = None
+        self._sites: Counter[tuple[int, ...]] = Counter()
+        self._variables: list[tuple[str, Any]] = []
+        # Ops whose backward ran with `create_graph` in this pass, and for earlier ones, the nodes of their results.
+        self._recorded: list[Capture] = []
+        self._awaited: list[tuple[list[Any], list[Capture]]] = []
+        self._deadline = time.process_time() + LOOP_SECONDS
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        if self._order.get("nudge"):
+            self.lines.after_line = Nudge(self.framework, **self._order["nudge"])
+        self.lines.start()
+        try:
+            yield
+        finally:
+            self.lines.stop()
+
+    @contextlib.contextmanager
+    def unreported(self) -> Iterator[None]:
+        """Around code whose backward passes are not the program's own results."""
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def take_close_look(self) -> bool:
+        self._close_looks -= 1
+        return self._close_looks >= 0 and not self.probing
+
+    def call_op(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any], run: Callable[[OpCall], Any]) -> Any:
+        """`run` makes the call, and returns its result and its context."""
+        call = OpCall(self, op, args, kwargs)
+        tensors = list(self.framework.tensors_in([args, kwargs]))
+        if not self.probing and (not self._depth or any(each.needs_gradient for each in call.inputs)):
+            self._called.add(op.name)
+            with _best_effort():
+                call.capture = self._capture(call, args, kwargs)
+        with self.unreported():
+            result, context = run(call)
+        with _best_effort():
+            outputs = list(self.framework.tensors_in(result))
+            call.finish(tensors, outputs, context)
+            if not self.probing and sum(self._sites.values()) < _PASSES_DRAWN:
+                self.graph.mark_custom(outputs, op.name, call.line)
+        return result
+
+    def _capture(self, call: OpCall, args: Sequence[Any], kwargs: dict[str, Any]) -> Capture | None:
+        op, tensors = call.op, list[Any]()
+        args, kwargs = with_slots([list(args), kwargs], self.framework.is_tensor, tensors)
+        if len(tensors) != len(call.inputs) or any("complex" in each.dtype for each in call.inputs):
+            return None
+        described = [(each.shape, each.dtype, each.needs_gradient) for each in call.inputs]
+        kind, kept = Captures.kind(op.name, op.owner, [args, kwargs], described), self.captures.kept
+        if kind not in kept and self.captures.has_room(kind, any(each.needs_gradient for each in call.inputs)):
+            arrays = [self.framework.array(tensor).copy() for tensor in tensors]
+            inputs = [Input(each.name, values, each.needs_gradient) for each, values in zip(call.inputs, arrays)]
+            functions = op.forward, op.backward, op.invoke, op.trace
+            randomness = Randomness(cast(Adapter, self.framework))
+            kept[kind] = Capture(op.name, call.line, op.owner, *functions, args, kwargs, inputs, randomness)
+        return kept.get(kind) or next(each for each in kept.values() if each.name == op.name)
+
+    def backward_started(self, call: OpCall) -> None:
+        if self._suspicion is not None and self._suspicion[0] not in ("gradient-shape", "gradient-dtype"):
+            self._suspicion = None
+        if call.capture is not None and not self.probing:
+            call.capture.backward_ran = True
+            if self.framework.is_recording():
+                self._recorded.append(call.capture)
+
+    def suspect(self, cause: str, details: dict[str, Any]) -> None:
+        self._suspicion = self._suspicion or (cause, details)
+
+    def run_pass(
+        self, run: Callable[[], Any], roots: Sequence[Any], targets: Sequence[Any] | None, *, seeded: bool
+    ) -> Any:
+        """`targets` is None for a pass that leaves gradients on the leaves, and `seeded` false if it starts from ones."""
+        self.passes_seen += 1
+        if self.probing or self._depth:
+            return self._explained(run)
+        line, first_here = program.current_line(), self.count_step()
+        with _best_effort():
+            self._before_pass(roots, line, seeded, first_here)
+        if self._order.get("stop_before_pass"):
+            raise LoopStopped
+        try:
+            returned = self._explained(run)
+        except Exception as error:
+            if not any(frame.f_code.co_filename == program.FILENAME for frame in _frames_of(error)):
+                journal.note("pass-failed", line=line)
+            raise
+        if first_here:
+            journal.emit("pass-ended")
+        with _best_effort():
+            self._after_pass(targets, returned, line)
+        return returned
+
+    def count_step(self) -> bool:
+        """Ends a loop that has used up its time. True the first time that the program gets to this place."""
+        site = tuple(frame.f_lineno for frame in program.frames())
+        repeats = self._sites[site]
+        if repeats >= _FEWEST_REPEATS and time.process_time() > self._deadline:
+            journal.note("loop-stopped", line=program.current_line(), steps=repeats)
+            raise LoopStopped
+        self._sites[site] += 1
+        if repeats == 1:
+            journal.note("pass-repeated")
+        return not repeats
+
+    def _explained(self, run: Callable[[], Any]) -> Any:
+        self._suspicion = self.backward_error = None
+        try:
+            with self.unreported():
+                return run()
+        except Exception as error:
+            if self.backward_error is not None and self.backward_error is not error:
+                error.__cause__ = self.backward_error
+            elif self.backward_error is None and self._suspicion is not None and fault_of(error) is None:
+                cause, details = self._suspicion
+                if cause != "gradient-dtype" or details["got"] in str(error):
+                    with_fault(error, cause, **details)
+            raise
+        finally:
+            self._suspicion = self.backward_error = None
+
+    def _before_pass(self, roots: Sequence[Any], line: int | None, seeded: bool, first_here: bool) -> None:
+        framework, passes = self.framework, sum(self._sites.values())
+        arrays = [framework.array(root) for root in roots if framework.is_float(root)]
+        if first_here:
+            loss = number(sum(float(each.sum(dtype=np.float64)) for each in arrays))
+            journal.emit("pass-started", line=line, loss=None if seeded or not arrays else loss)
+        for values in arrays:
+            if values.size == 1:
+                self.results.check_finite(values, "loss", None, line)
+        if first_here or passes <= _PASSES_NAMED:
+            self._variables = names.variables(framework)
+        if first_here and passes <= _PASSES_DRAWN:
+            self.graph.add(roots, self._variables)
+        elif first_here:
+            self.graph.truncated = True
+        if self._awaited:
+            self._find_second_orders(roots)
+
+    def _find_second_orders(self, roots: Sequence[Any]) -> None:
+        reached = nodes_behind(self.framework, roots)
+        for nodes, captures in self._awaited:
+            if any(self.framework.identity_of(node) in reached for node in nodes):
+                for capture in captures:
+                    capture.second_order_asked = True
+
+    def _after_pass(self, targets: Sequence[Any] | None, returned: Any, line: int | None) -> None:
+        framework = self.framework
+        if targets is None:
+            self.results.accumulated(self._variables, line)
+            results = [framework.gradient_of(tensor) for _, tensor in self._variables] if self._recorded else []
+        else:
+            results = list(_flattened(returned))
+            self.results.returned(targets, results, self._variables, line)
+        if self._recorded and sum(self._sites.values()) <= _PASSES_NAMED:
+            nodes = [framework.node_of(each) for each in results if each is not None]
+            self._awaited.append(([node for node in nodes if node is not None], self._recorded))
+        elif sum(self._sites.values()) > _PASSES_NAMED:
+            self._awaited = []
+        self._recorded = []
+
+    def report(self, completed: bool) -> None:
+        self.probing = True
+        with _best_effort():
+            self.results.report(completed)
+        self.graph.report()
+        if self._order.get("probe", True):
+            self._probe(completed)
+
+    def _probe(self, completed: bool) -> None:
+        captured = self.captures.by_op()
+        for name in sorted(self._called - captured.keys()):
+            _unchecked(name, "raised", self.defined.get(name), detail="its inputs cannot be copied to NumPy")
+        if completed and not self._called:
+            for name, line in self.defined.items():
+                _unchecked(name, "no-inputs", line)
+        asked = any(each.second_order_asked for each in self.captures.kept.values())
+        self.framework.second_order_barred = not self._order.get("second_order", True) and not asked
+        probe_all(self.captures, cast(Adapter, self.framework))
+
+
+def _best_effort() -> contextlib.suppress:
+    """A sparse, batched or fake tensor may refuse to be looked at, and that must not become the program's error."""
+    return contextlib.suppress(Exception)
+
+
+def _unchecked(op: str, reason: str, line: int | None, **details: Any) -> None:
+    journal.emit("check", op=op, check="gradient", outcome="skipped", reason=reason, backward_line=line, **details)
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            yield from _flattened(item)
+    else:
+        yield value
+
+
+def _frames_of(error: BaseException | None) -> Iterator[Any]:
+    while error is not None:
+        entry = error.__traceback__
+        while entry is not None:
+            yield entry.tb_frame
+            entry = entry.tb_next
+        error = error.__cause__

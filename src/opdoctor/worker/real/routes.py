@@ -1,0 +1,60 @@
+"""Which run a report is about, when real runtimes are asked for or on offer."""
+
+from dataclasses import replace
+
+from opdoctor.worker.contract import Comparison, Language, Runtime, Severity, Verdict
+from opdoctor.worker.diagnosis import Diagnosed
+from opdoctor.worker.findings import Finding, worst_first
+from opdoctor.worker.real.choice import matching_runtime
+from opdoctor.worker.real.comparison import compare as compare_all
+from opdoctor.worker.real.verdicts import diagnose_real
+from opdoctor.worker.rules.not_emulated import NotEmulated
+from opdoctor.worker.ruling.causes import framework_name
+from opdoctor.worker.runs import Runner
+from opdoctor.worker.wording import Message, listed
+
+_NOT_INSTALLED = Message(
+    "No real {framework} is installed (on offer: {offered}), so this is only the built-in engine's answer.",
+    "没有安装真实的 {framework}（现有：{offered}），因此这只是内置引擎的结论。",
+)
+_NONE = Message("none", "无")
+_INSTALL = Message(
+    "Install it with `opdoctor env add`, or ask for the runtime `auto`.",
+    "请用 `opdoctor env add` 安装，或把运行时改为 `auto`。",
+)
+
+
+def runtime_for(engine: Diagnosed, runner: Runner) -> str | None:
+    """Without a stated version, the one that the engine took the code to be written for, else the newest."""
+    environment, installed = engine.facts.environment, runner.real_runtimes()
+    if environment.version is None and engine.facts.ran_on.profile in installed:
+        return engine.facts.ran_on.profile
+    return matching_runtime(installed, environment.framework, environment.version)
+
+
+def answering(
+    engine: Diagnosed, runner: Runner, wanted: Runtime, compare: bool, language: Language
+) -> tuple[Diagnosed, Comparison | None]:
+    environment, runtime = engine.facts.environment, runtime_for(engine, runner)
+    compared = compare_all(engine, runner, language) if compare else None
+    comparison = compared and compared.comparison
+    if runtime is None:
+        lacking = wanted == "real" and environment.framework is not None
+        return _without_runtime(engine, runner) if lacking else engine, comparison
+    has_gap = bool(engine.facts.of(NotEmulated))
+    if wanted == "builtin" or not (wanted == "real" or has_gap or compared):
+        return engine, comparison
+    real = compared.real[runtime] if compared else diagnose_real(engine, runner, runtime)
+    if wanted == "real":
+        return real, comparison
+    # The real run takes over where it gets further than the engine, or contradicts it.
+    knows_more = (
+        not real.facts.of(NotEmulated) if has_gap else real.verdict not in (engine.verdict, Verdict.INCONCLUSIVE)
+    )
+    return real if knows_more else engine, comparison
+
+
+def _without_runtime(engine: Diagnosed, runner: Runner) -> Diagnosed:
+    message = _NOT_INSTALLED(framework=framework_name(engine.facts), offered=listed(runner.real_runtimes() or [_NONE]))
+    finding = Finding("not-emulated", Severity.WARNING, message, advice=_INSTALL)
+    return replace(engine, findings=worst_first([*engine.findings, finding]))
