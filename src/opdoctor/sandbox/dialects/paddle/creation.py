@@ -275,3 +275,24 @@ def uniform_(x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0) -> T
 @api("paddle.normal_", method=True)
 def normal_(x: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return inplace.write(x, random.normal(x.shape, mean, std, x.dtype))
+
+
+@api("paddle.Tensor.exponential_")
+def exponential_(x: Tensor, lam: float = 1.0) -> Tensor:
+    return inplace.write(x, random.draw(lambda stream: stream.exponential(1 / lam, x.shape), x.dtype))
+
+
+@api("paddle.tril_indices")
+def tril_indices(row: int, col: int, offset: int = 0, dtype: Any = "int64") -> Tensor:
+    return ops.from_array(np.tril_indices(row, offset, col), dtype_of(dtype))
+
+
+@api("paddle.triu_indices")
+def triu_indices(row: int, col: int | None = None, offset: int = 0, dtype: Any = "int64") -> Tensor:
+    return ops.from_array(np.triu_indices(row, offset, col), dtype_of(dtype))
+
+
+@api("paddle.nn.functional.sequence_mask")
+def sequence_mask(x: Tensor, maxlen: Any = None, dtype: Any = "int64") -> Tensor:
+    length = ops.reduce_max(x).item() if maxlen is None else number(maxlen)
+    return ops.cast(ops.arange(0, length) < ops.unsqueeze(x, -1), dtype_of(dtype))

@@ -297,3 +297,15 @@ def allclose(x: Tensor, y: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equ
 @api("paddle.equal_all", method=True)
 def equal_all(x: Tensor, y: Tensor) -> Tensor:
     return ops.reduce_all(ops.equal(x, y)) if x.shape == y.shape else ops.as_tensor(False)
+
+
+@_named("polygamma")
+def polygamma(x: Tensor, n: int) -> Tensor:
+    variant("digamma")
+    return ops.polygamma(x, n)
+
+
+@_named("ldexp")
+def ldexp(x: Tensor, y: Tensor) -> Tensor:
+    variant("elementwise_pow" if y.requires_grad else "multiply")
+    return x * ops.power(2.0, ops.cast(y, ops.floated(x).dtype))

@@ -8,7 +8,9 @@ from opdoctor.sandbox.dialects.paddle.arguments import integers
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
 from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.trouble import not_emulated
 
 
 @api("paddle.linalg.norm", "paddle.norm", method=True)
@@ -64,7 +66,10 @@ def cholesky(x: Tensor, upper: bool = False) -> Tensor:
 
 @api("paddle.linalg.cholesky_solve", method=True)
 def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
-    return ops.cholesky_solve(x, y, upper, triangular_gradient=True)
+    if y.requires_grad and state.grad_enabled:
+        # Paddle's gradient for the factor is neither PyTorch's nor its triangle.
+        not_emulated("paddle.linalg.cholesky_solve", argument="a factor that needs a gradient")
+    return ops.cholesky_solve(x, y, upper)
 
 
 @api("paddle.linalg.matrix_power", method=True)

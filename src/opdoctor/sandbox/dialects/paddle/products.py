@@ -128,3 +128,9 @@ def cdist(x: Tensor, y: Tensor, p: float = 2.0, compute_mode: Any = None) -> Ten
 @api("paddle.renorm", method=True)
 def renorm(x: Tensor, p: float, axis: int, max_norm: float) -> Tensor:
     return ops.renorm(x, p, axis, max_norm)
+
+
+@api("paddle.baddbmm", method=True)
+def baddbmm(input: Tensor, x: Tensor, y: Tensor, beta: float = 1.0, alpha: float = 1.0) -> Tensor:
+    variant("addmm")
+    return addmm(input, x, y, beta, alpha)

@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from opdoctor.sandbox.dialects.paddle.arguments import axes, number
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, is_refused
 from opdoctor.sandbox.dialects.paddle.dtypes import converted, dtype_of, require_numbers
 from opdoctor.sandbox.engine import dtypes, ops
+from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -211,3 +214,14 @@ def trapezoid(y: Tensor, x: Any = None, dx: Any = None, axis: int = -1) -> Tenso
     y = ops.move_axis(y, axis, -1)
     steps = (1.0 if dx is None else dx) if x is None else ops.diff(ops.move_axis(x, axis, -1) if x.ndim > 1 else x)
     return ops.reduce_sum((y[..., 1:] + y[..., :-1]) * steps * 0.5, -1)
+
+
+@api("paddle.histogram", method=True)
+def histogram(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
+    counts, _ = np.histogram(to_host(input.data), bins, None if min == max == 0 else (min, max))
+    return ops.from_array(counts, dtypes.INT64)
+
+
+@api("paddle.isin", method=True)
+def isin(x: Tensor, test_x: Tensor) -> Tensor:
+    return ops.isin(x, test_x)

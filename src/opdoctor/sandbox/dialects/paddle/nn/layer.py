@@ -168,6 +168,27 @@ class Layer(ModuleTree):
     def astype(self, dtype: Any = None) -> Layer:
         return self.to(dtype=dtype)
 
+    def _torch_method(self, name: str) -> Any:
+        methods = {
+            "modules": lambda: iter(self.sublayers(include_self=True)),
+            "named_modules": self._named_modules,
+            "zero_grad": lambda set_to_none=True: self.clear_gradients(not set_to_none),
+            "load_state_dict": self.set_state_dict,
+            "register_parameter": self.add_parameter,
+            "add_module": self.add_sublayer,
+            "cpu": lambda: self,
+            "cuda": lambda device=None: self.to("gpu"),
+            "double": lambda: self.astype("float64"),
+        }
+        return methods.get(name)
+
+    def __getattr__(self, name: str) -> Any:
+        """Recent versions have PyTorch's names too."""
+        method = self._torch_method(name)
+        if method is not None and dialect.namespace.exists(f"paddle.nn.Layer.{name}", ours=True):
+            return method
+        super().__getattr__(name)
+
     def extra_repr(self) -> str:
         return ""
 

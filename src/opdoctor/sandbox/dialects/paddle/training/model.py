@@ -64,6 +64,9 @@ class Model:
     def parameters(self, *args: Any, **kwargs: Any) -> Any:
         return self.network.parameters(*args, **kwargs)
 
+    def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
+        return summary(self.network)
+
     def save(self, path: str, training: bool = True) -> None:
         save(self.network.state_dict(), f"{path}.pdparams")
 
@@ -195,6 +198,15 @@ class Model:
     ) -> list[Any]:
         batches = [self.predict_batch(inputs) for inputs, _ in self._batches(_loader(test_data, batch_size))]
         return [np.vstack(outputs) if stack_outputs else outputs for outputs in zip(*batches)]
+
+
+@export("paddle.summary")
+def summary(net: Any, input_size: Any = None, dtypes: Any = None, input: Any = None) -> dict[str, int]:
+    """Only the totals of Paddle's table."""
+    total = sum(each._tensor.size for each in net.parameters())
+    trainable = sum(each._tensor.size for each in net.parameters() if each.trainable)
+    print(f"Total params: {total:,}\nTrainable params: {trainable:,}\nNon-trainable params: {total - trainable:,}")
+    return {"total_params": total, "trainable_params": trainable}
 
 
 def _loader(data: Any, batch_size: int, **settings: Any) -> Any:

@@ -197,6 +197,7 @@ AFTER_FLUID = {
     "setitem_mask": sample(lambda x: assigned(x, x > 0.5, 0.0)),
     "batch_norm_inference": sample(lambda x: op("batch_norm")(x, ones(3), ones(3), ones(3), ones(3))),
     "rnn": sample(lambda x: paddle.nn.GRU(3, 2)(x)[0], BATCH),
+    "log_loss": sample(lambda x: op("log_loss")(x, ones(3, 1)), (3, 1)),
     "frobenius_norm": sample(lambda x: paddle.linalg.norm(x, "fro", [0, 1])),
     "qr": sample(lambda x: paddle.linalg.qr(x)),
     "unfold": sample(lambda x: paddle.nn.functional.unfold(x, 2), IMAGES),
