@@ -203,12 +203,13 @@ def _slopes(values: Tensor, axis: int, spacing: Any, edge_order: int) -> Tensor:
 @function("cov")
 def cov(input: Tensor, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
     rows = ops.floated(input if input.ndim == 2 else ops.reshape(input, (1, input.size)))
-    weights = ops.ones(rows.shape[1:], rows.dtype)
+    # The weights keep their own type, and its rounding.
+    weights = ops.ones(rows.shape[1:], INT64)
     for given in (fweights, aweights):
         weights = weights if given is None else weights * given
     total = ops.reduce_sum(weights)
     centred = rows - ops.reduce_sum(rows * weights, 1, True) / total
-    lost = correction if aweights is None else ops.reduce_sum(weights * aweights) / total * correction
+    lost = correction if aweights is None else correction * ops.reduce_sum(weights * aweights) / total
     return ops.squeeze(centred @ ops.swap_axes(centred * weights) / ops.clamp(total - lost, 0))
 
 
