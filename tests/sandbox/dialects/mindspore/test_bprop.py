@@ -161,3 +161,72 @@ def test_a_tuple_argument_gets_a_tuple_of_gradients(run):
     """
     report = run(program)
     assert (report.stdout, report.verdict) == ("[ 6. 12.]\n", "clean")
+
+
+@pytest.mark.parametrize(
+    ("version", "mode", "output", "found"),
+    [
+        (NEW, "eager", "[0. 1.]\n", [("inplace-in-backward", 6)]),
+        (NEW, "graph", "[0.5 1. ]\n", []),
+        (OLD, "eager", "[0.5 1. ]\n", []),
+    ],
+)
+def test_assigning_into_dout_corrupts_a_shared_gradient_only_where_it_is_done_in_place(
+    run, version, mode, output, found
+):
+    program = """
+    class Rectify(nn.Cell):
+        def construct(self, x):
+            return ops.relu(x)
+        def bprop(self, x, out, dout):
+            dout[x <= 0] = 0
+            return (dout,)
+    rectify = Rectify()
+    def loss(x):
+        return (rectify(x) + x).mean()
+    print(ms.grad(loss)(Tensor([-0.5, 0.5])))
+    """
+    report = run(program, version, mode=mode)
+    assert (report.stdout, errors(report)) == (output, found)
+
+
+@pytest.mark.parametrize(
+    ("version", "argument", "output", "found"),
+    [(OLD, "x", "[1.]\n", ["framework-bug"]), (OLD, "x * 1", "[-1.]\n", []), (NEW, "x", "[-1.]\n", [])],
+)
+def test_the_old_version_skips_the_bprop_of_a_cell_that_returns_a_leaf(run, version, argument, output, found):
+    program = f"""
+    class Reverse(nn.Cell):
+        def construct(self, x):
+            return x
+        def bprop(self, x, out, dout):
+            return (-dout,)
+    reverse = Reverse()
+    print(ms.grad(lambda x: reverse({argument}))(Tensor([1.0])))
+    """
+    report = run(program, version)
+    assert (report.stdout, codes(report)) == (output, found)
+
+
+@pytest.mark.parametrize(
+    ("version", "declaration", "code"),
+    [
+        (OLD, "self.slope = None", "execution-mode"),
+        (NEW, "", "execution-mode"),
+        (NEW, "self.slope = None", "not-emulated"),
+    ],
+)
+def test_keeping_a_tensor_on_the_cell_never_passes_in_graph_mode(run, version, declaration, code):
+    program = f"""
+    class Square(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            {declaration}
+        def construct(self, x):
+            self.slope = 2 * x
+            return x * x
+        def bprop(self, x, out, dout):
+            return (dout * self.slope,)
+    print(ms.grad(Square())(Tensor([1.0])))
+    """
+    assert code in codes(run(program, version, mode="graph"))

@@ -123,3 +123,14 @@ def test_jit_brings_graph_modes_rules(run):
     """
     report = run(program)
     assert (report.stdout, errors(report)) == ("[2.]\n", [("gradient-count", 6)])
+
+
+def test_a_cast_to_integers_and_back_loses_a_gradient_below_one(run):
+    program = """
+    def mean_level(x):
+        levels = x.astype(ms.int32)
+        return levels.astype(ms.float32).mean()
+    print(ms.grad(mean_level)(Tensor([1.5, 2.5])))
+    """
+    report = run(program)
+    assert (report.stdout, errors(report)) == ("[0. 0.]\n", [("graph-broken", 3)])

@@ -14,7 +14,7 @@ from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomCall, CustomOp, OpInput
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.mindspore.core import dialect, map_handles, wrap
-from opdoctor.sandbox.dialects.mindspore.gradients import PassThrough
+from opdoctor.sandbox.dialects.mindspore.gradients import PassThrough, Tape
 from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
 from opdoctor.sandbox.dialects.mindspore.tensor import from_data
 from opdoctor.sandbox.engine import ops
@@ -55,7 +55,20 @@ class BpropCall(CustomCall):
         outputs = iter(self.connect(self.inputs, handles_in(result), self._pullback))
         self.out = map_handles(lambda _: next(outputs), result)
         self.saved.save(handles_in(self.arguments))
-        return self.finish(_snapshot(self.out))
+        connected = self.finish(_snapshot(self.out))
+        return result if self._is_bypassed(result) else connected
+
+    def _is_bypassed(self, result: Any) -> bool:
+        """Some versions never run the bprop of a cell that returns the grad function's own argument."""
+        key = "bprop_runs_when_leaf_is_returned"
+        if not isinstance(result, Handle) or state.precise or not Tape.active or dialect.behaviour(key) is not False:
+            return False
+        tensor = result._tensor
+        if tensor.node is None or not any(tensor is each for each in Tape.active[-1].sources):
+            return False
+        line = program.definition_line(self.op.forward)
+        journal.note("framework-bug", behaviour=key, op=self.op.name, effect="wrong-result", line=line)
+        return True
 
     def _pullback(self, incoming: list[Tensor | None]) -> list[Tensor | None]:
         saved = iter(self.saved.load(version_checked=False) or handles_in(self.arguments))

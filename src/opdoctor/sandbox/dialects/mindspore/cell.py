@@ -11,10 +11,14 @@ from opdoctor.sandbox import program
 from opdoctor.sandbox.dialects.common.handle import Handle
 from opdoctor.sandbox.dialects.common.module_tree import ModuleTree
 from opdoctor.sandbox.dialects.mindspore import cell_bprop, context, hooks
-from opdoctor.sandbox.dialects.mindspore.core import dialect, map_handles
+from opdoctor.sandbox.dialects.mindspore.core import dialect, in_compute_type, map_handles
+from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
 from opdoctor.sandbox.dialects.mindspore.gradients import Tape
 from opdoctor.sandbox.dialects.mindspore.parameter import UNNAMED, Parameter, ParameterTuple
-from opdoctor.sandbox.trouble import with_fault
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.trouble import not_emulated, with_fault
+
+_cast_for_cell = dialect.call_as("cast", in_compute_type)
 
 
 @dialect.export("mindspore.nn.Cell", "mindspore.nn.cell.Cell")
@@ -41,7 +45,7 @@ class Cell(ModuleTree):
             held.set_data(value)
             return
         if dialect.is_compiling:
-            self._check_assignment_compiles(name, sys._getframe(1).f_code)
+            self._check_assignment_compiles(name, value, sys._getframe(1).f_code)
         super().__setattr__(name, value)
         if isinstance(value, Parameter) and value.name == UNNAMED:
             value.name = name
@@ -50,11 +54,14 @@ class Cell(ModuleTree):
         elif isinstance(value, ParameterTuple):
             self._adopt(name, value)
 
-    def _check_assignment_compiles(self, name: str, code: Any) -> None:
+    def _check_assignment_compiles(self, name: str, value: Any, code: Any) -> None:
         if code.co_filename == program.FILENAME and code.co_name != "__init__":
             is_for_bprop = name not in vars(self) and hasattr(type(self), "bprop") and bool(Tape.active)
             key = "new_attribute_read_by_bprop" if is_for_bprop else "attribute_set_in_construct"
             context.require_eager(key, f"assigning to self.{name}")
+            # Where this compiles, later reads may still see the old value, or see the new one as a constant.
+            if Tape.active and isinstance(value, Handle) and not state.precise:
+                not_emulated("a tensor assigned to a cell's attribute while differentiating in graph mode")
 
     def _adopt(self, name: str, parameters: ParameterTuple) -> None:
         for position, parameter in enumerate(parameters):
@@ -74,8 +81,15 @@ class Cell(ModuleTree):
         return self._run(args, kwargs)
 
     def _run(self, args: Any, kwargs: dict[str, Any]) -> Any:
-        if self._compute_type is not None:
-            args = map_handles(self._in_compute_type, args)
+        if self._compute_type is None:
+            return self._run_with_hooks(args, kwargs)
+        outer, dialect.compute_type = dialect.compute_type, dtype_of(self._compute_type)
+        try:
+            return self._run_with_hooks(map_handles(_cast_for_cell, args), kwargs)
+        finally:
+            dialect.compute_type = outer
+
+    def _run_with_hooks(self, args: Any, kwargs: dict[str, Any]) -> Any:
         for hook in self._pre_hooks:
             args = hooks.replacing(args, hook(self._hook_subject(), args), as_tuple=True)
         watcher = hooks.CellGradients(self._hook_subject(), self._backward_hooks) if self._backward_hooks else None
@@ -89,9 +103,6 @@ class Cell(ModuleTree):
         for hook in self._post_hooks:
             result = hooks.replacing(result, hook(self._hook_subject(), args, result))
         return watcher.leaving(result) if watcher else result
-
-    def _in_compute_type(self, value: Any) -> Any:
-        return value.astype(self._compute_type) if value._tensor.is_float else value
 
     def _hook_subject(self) -> Any:
         return self if dialect.profile.behaviour("hook_subject") == "cell" else f"{self.cls_name}({id(self)})"

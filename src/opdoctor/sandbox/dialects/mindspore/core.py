@@ -9,7 +9,9 @@ from typing import Any, ClassVar, TypeVar
 
 from opdoctor.sandbox.dialects.common.dialect import Dialect
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
+from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.dtypes import DType
 from opdoctor.sandbox.engine.errors import DTypeError, EngineError, OutOfRange, ShapeError
 from opdoctor.sandbox.engine.nodes import Hook
 from opdoctor.sandbox.engine.policy import Policy
@@ -71,6 +73,8 @@ class MindSpore(Dialect):
     target: str | None = None
     # While code runs that MindSpore would compile: the calls that made the graph's arguments.
     graph_inputs: set[Call | None] | None = None
+    # Inside a cell that `to_float` was called on: the type that products are computed in.
+    compute_type: DType | None = None
     # Kernels run asynchronously, so one's failure is raised when a value is next read.
     pending_error: Exception | None = None
 
@@ -158,6 +162,10 @@ def export_for_training(*names: str, also: str = "") -> Callable[[T], T]:
     """What `mindspore.train` has, `mindspore` has too, and so may the module `also`."""
     modules = ["mindspore.train", "mindspore", *also.split()]
     return dialect.export(*(f"{module}.{name}" for name in names for module in modules))
+
+
+def in_compute_type(x: Tensor) -> Tensor:
+    return ops.cast(x, dialect.compute_type) if dialect.compute_type is not None and x.is_float else x
 
 
 def mark_variant(name: str) -> None:

@@ -56,7 +56,6 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
 
 # `ops.full` makes int64 unless told otherwise, whatever the value.
 bind("full", "ops")(lambda shape, fill_value, *, dtype=None: full(shape, fill_value, dtype or INT64))
-bind("full", "numpy")(lambda shape, fill_value, dtype=None: array(np.full(shape_of(shape), plain(fill_value)), dtype))
 
 
 @bind("full_like", "ops mint numpy")
@@ -132,6 +131,9 @@ def array(x: Any, dtype: Any = None) -> Tensor:
         if dtype is not None
         else ops.cast(made, FLOAT32 if made.is_float else INT32 if made.dtype == INT64 else made.dtype)
     )
+
+
+bind("full", "numpy")(lambda shape, fill_value, dtype=None: array(np.full(shape_of(shape), plain(fill_value)), dtype))
 
 
 def _random(name: str, draw: Callable[..., Tensor]) -> None:

@@ -121,8 +121,10 @@ def _note_missing_orders(done: Pass) -> None:
 
 
 def _note_wrong_builtin_gradients(done: Pass) -> None:
-    """The run goes on with the right gradient."""
-    for call in done.derivatives if dialect.profile.exact else ():
+    """These were measured on the CPU, and hold for that release alone. The run goes on with the right gradient."""
+    if not dialect.profile.exact or dialect.target not in (None, "cpu"):
+        return
+    for call in done.derivatives:
         key = f"{call.variant or call.op}_gradient_is_right"
         if call.custom is None and dialect.behaviour(key) is False:
             journal.note("framework-bug", behaviour=key, op=call.op, effect="wrong-result", line=call.line)

@@ -46,11 +46,18 @@ def _getitem(self: MsTensor, index: Any) -> Any:
 
 
 def _is_overwritten_in_place(handle: MsTensor) -> bool:
-    """Whether an assignment also changes what earlier ops saved, as it does in some versions' PyNative mode."""
-    tensor = handle._tensor
-    is_intermediate = tensor.node is not None and not tensor.is_leaf and tensor.view is None and state.scope is None
-    is_own_memory = not isinstance(handle, Parameter) and handle._sliced_from is None and tensor.is_contiguous
-    return is_intermediate and is_own_memory and dialect.behaviour("assignment_changes_saved_value") is True
+    """In some versions' PyNative mode, an assignment also changes what other ops hold.
+
+    That shows for a value on the tape, and for what a bprop was given. Elsewhere the two ways agree.
+    """
+    tensor, scope = handle._tensor, state.scope
+    if scope is None:
+        is_held = tensor.node is not None and not tensor.is_leaf
+    else:
+        is_held = scope.order > 0 and tensor.origin is not None and tensor.origin.scope is not scope
+    is_own_memory = tensor.view is None and handle._sliced_from is None and not isinstance(handle, Parameter)
+    is_writable = tensor.is_contiguous and not inplace.overlaps_itself(tensor) and not state.precise
+    return is_held and is_own_memory and is_writable and dialect.behaviour("assignment_changes_saved_value") is True
 
 
 def _setitem(self: MsTensor, index: Any, value: Any) -> None:

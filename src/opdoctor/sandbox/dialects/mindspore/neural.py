@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, in_compute_type, mark_variant
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -43,6 +43,7 @@ def conv(
 ) -> Tensor:
     if x.ndim != weight.ndim:
         raise ValueError(f"the input of a convolution must have {weight.ndim} dimensions, but has {x.ndim}")
+    x, weight, bias = in_compute_type(x), in_compute_type(weight), None if bias is None else in_compute_type(bias)
     return ops.conv(
         x, weight, bias, spatial(stride, x), padding_for(pad_mode, padding, x.ndim - 2), spatial(dilation, x), groups
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opdoctor.sandbox.dialects.mindspore.core import bind, dialect
+from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, in_compute_type
 from opdoctor.sandbox.dialects.mindspore.elementwise import tensor_only
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.state import state
@@ -15,7 +15,8 @@ from opdoctor.sandbox.engine.tensor import Tensor
 @bind("mm bmm")
 @bind("mv", "ops mint")
 def matmul(x: Tensor, y: Tensor) -> Tensor:
-    if tensor_only(x).dtype != tensor_only(y).dtype and not state.precise:
+    x, y = in_compute_type(tensor_only(x)), in_compute_type(tensor_only(y))
+    if x.dtype != y.dtype and not state.precise:
         dialect.refuse("mixed_matmul", f"the operands of MatMul must have one type, but got {x.dtype} and {y.dtype}")
     return ops.matmul(x, y)
 
@@ -51,7 +52,7 @@ def addmm(x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: floa
 @bind("linear", "mint_nn")
 def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     product = matmul(x, ops.swap_axes(weight) if weight.ndim > 1 else weight)
-    return product if bias is None else product + bias
+    return product if bias is None else product + in_compute_type(bias)
 
 
 bind("outer", "ops method mint numpy")(lambda x, y: ops.outer(x, y))

@@ -17,7 +17,7 @@ States = tuple[Tensor, ...]
 Step = Callable[[Tensor, States, Any], States]
 
 _STEPS: dict[str, tuple[int, Step]] = {
-    "rnn": (1, lambda x, states, weights: (ops.rnn_cell(x, *states, *weights),)),
+    "rnn": (1, lambda x, states, weights: (ops.rnn_cell(x, states[0], *weights),)),
     "gru": (3, lambda x, states, weights: (ops.gru_cell(x, *states, *weights),)),
     "lstm": (4, lambda x, states, weights: tuple(ops.lstm_cell(x, *states, *weights))),
 }

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
 from opdoctor.sandbox.dialects.mindspore.creation import plain
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
+from opdoctor.sandbox.dialects.mindspore.gradients import PassThrough
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.dtypes import BOOL, INT32
+from opdoctor.sandbox.engine.nodes import Node
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.trouble import not_emulated
 
@@ -29,9 +32,24 @@ def _indices(positions: Tensor, key: str) -> Tensor:
     return _as(positions, dialect.profile.behaviour("index_dtypes")[key])
 
 
+class _DenseGradient(PassThrough):
+    def backward(self, gradient: Tensor, parents: Sequence[Node | None]) -> Sequence[Tensor]:
+        return [ops.copy(gradient)]
+
+
+def _with_dense_gradient(x: Tensor) -> Tensor:
+    """A sum's gradient is a broadcast view here. Where a bprop can write to it, it needs memory, as in MindSpore."""
+    if not (state.grad_enabled and x.requires_grad and dialect.behaviour("assignment_changes_saved_value")):
+        return x
+    alias = x.detach()
+    alias.node = _DenseGradient(x)
+    alias.node.call = state.call
+    return alias
+
+
 @bind("sum", "ops mint")
 def total(x: Tensor, along: Any = None, keep: bool = False, *, dtype: Any = None) -> Tensor:
-    result = ops.reduce_sum(_as(x, dtype), axes(along), bool(keep))
+    result = ops.reduce_sum(_with_dense_gradient(_as(x, dtype)), axes(along), bool(keep))
     if dtype is None and not x.is_float and dialect.profile.behaviour("index_dtypes")["sum_of_int32"] == "int32":
         dtype = INT32 if x.dtype.itemsize < INT32.itemsize else x.dtype
     return _as(result, dtype)
@@ -47,7 +65,7 @@ def sum_method(x: Tensor, along: Any = None, dtype: Any = None, keep: bool = Fal
 
 @bind("reduce_sum", "ops")
 def reduce_sum(x: Tensor, along: Any = (), keep: bool = False) -> Tensor:
-    return ops.cast(ops.reduce_sum(x, axes(along), keep), x.dtype)
+    return ops.cast(ops.reduce_sum(_with_dense_gradient(x), axes(along), keep), x.dtype)
 
 
 def _reduction(operation: Callable[..., Tensor], keeps_type: bool = True) -> Callable[..., Tensor]:
@@ -60,7 +78,7 @@ def _reduction(operation: Callable[..., Tensor], keeps_type: bool = True) -> Cal
 
 
 def _mean(x: Tensor, along: Any, keep: bool) -> Tensor:
-    return ops.mean(ops.floated(x), along, keep)
+    return ops.mean(_with_dense_gradient(ops.floated(x)), along, keep)
 
 
 def _product(x: Tensor, along: Any, keep: bool) -> Tensor:

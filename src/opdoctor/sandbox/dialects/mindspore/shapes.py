@@ -162,7 +162,7 @@ def repeat(x: Tensor, *repeats: Any, along: int | None = None) -> Any:
         if along is not None:
             raise TypeError("repeat() takes no axis; it tiles the whole tensor")
         return ops.tile(x, shape_of(*repeats))
-    return repeat_interleave(x, *repeats) if along is None else repeat_interleave(x, *repeats, along)
+    return repeat_interleave(x, repeats[0], repeats[1] if len(repeats) > 1 else along)
 
 
 @bind("pad", "ops mint_nn")

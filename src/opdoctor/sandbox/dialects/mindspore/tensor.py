@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from opdoctor.sandbox.dialects.mindspore.dtypes import TYPES, dtype_of, supporte
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import to_device, to_host
 from opdoctor.sandbox.engine.dtypes import FLOAT32, FLOAT64
+from opdoctor.sandbox.engine.nodes import Node
 from opdoctor.sandbox.engine.state import state
-from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.engine.tensor import Storage, Tensor
 from opdoctor.sandbox.trouble import not_emulated
 
 dialect.export("mindspore.Tensor", "mindspore.common.tensor.Tensor")(MsTensor)
@@ -79,8 +80,28 @@ dialect.api("mindspore.from_numpy")(from_numpy)
 attach("from_numpy", staticmethod(dialect.public(from_numpy)))
 
 
+class _CastFromFloats(Storage):
+    """The memory of integers that were cast from a tensor on the tape."""
+
+    def __init__(self, source: Node | None) -> None:
+        self.source = source
+
+
+class _ThroughIntegers(Node):
+    """MindSpore passes a gradient through a cast to integers and back, as integers."""
+
+    def backward(self, gradient: Tensor, parents: Sequence[Node | None]) -> Sequence[Tensor | None]:
+        whole, source = ops.trunc(gradient), parents[0]
+        return [ops.cast(whole, source.dtype) if source is not None and whole.data.any() else None]
+
+
 def astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     converted = ops.cast(x, dtype_of(dtype))
+    if state.grad_enabled and converted.dtype.kind == "i" and x.requires_grad and not state.precise:
+        converted.storage = _CastFromFloats(x.node)
+    elif state.grad_enabled and converted.is_float and isinstance(x.storage, _CastFromFloats) and x.view is None:
+        converted.node = _ThroughIntegers(state.call, converted.shape, converted.dtype)
+        converted.node.parents = [x.storage.source]
     return ops.copy(x) if converted is x else converted
 
 

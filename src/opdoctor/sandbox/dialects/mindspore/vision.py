@@ -73,8 +73,10 @@ def resize(size: Any, interpolation: Inter = Inter.LINEAR) -> Transform:
         sides = image.shape[:2]
         target = [side * size // min(sides) for side in sides] if isinstance(size, int) else list(size)
         batch = ops.from_array(np.moveaxis(image, -1, 0)[None], FLOAT32)
-        values = np.moveaxis(to_host(ops.interpolate(batch, target, mode=interpolation.value).data)[0], 0, -1)
-        return (values.round().clip(0, 255) if image.dtype == np.uint8 else values).astype(image.dtype)
+        values: Image = np.moveaxis(to_host(ops.interpolate(batch, target, mode=interpolation.value).data)[0], 0, -1)
+        if image.dtype == np.uint8:
+            values = values.round().clip(0, 255)
+        return values.astype(image.dtype)
 
     return resized
 

@@ -146,6 +146,14 @@ class AssignsAfterUse(nn.Cell):
         return square
 
 
+class ReturnsInput(nn.Cell):
+    def construct(self, x: Any) -> Any:
+        return x
+
+    def bprop(self, x: Any, out: Any, dout: Any) -> Any:
+        return (dout * 5,)
+
+
 class BuiltinAbs(nn.Cell):
     def construct(self, x: Any) -> Any:
         return abs(x * 3)
@@ -223,6 +231,7 @@ IN_BOTH_MODES: dict[str, Any] = {
     "assignment_changes_saved_value": lambda mode: plain(gradient(mode, AssignsAfterUse)) != [2, 4],
     "builtin_abs_gradient_is_right": lambda mode: plain(gradient(mode, BuiltinAbs)) == [3, 3],
     "grad_of_primitive": grad_of_primitive,
+    "bprop_runs_when_leaf_is_returned": lambda mode: plain(gradient(mode, ReturnsInput)) == [5, 5],
     "none_gradient_for_leaf": lambda mode: gradient(mode, ReturnsNone),
     "unreduced_broadcast_gradient": lambda mode: list(gradient(mode, ReturnsUnreduced).shape),
     "wrong_dtype_gradient_on_leaf": lambda mode: dtype_name(gradient(mode, ReturnsHalf)),
