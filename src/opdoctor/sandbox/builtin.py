@@ -27,6 +27,7 @@ from opdoctor.sandbox.observation.non_finite import NonFiniteTrace, NonFiniteWat
 from opdoctor.sandbox.observation.observer import Observer
 from opdoctor.sandbox.probes.on_engine.watcher import OpWatcher
 from opdoctor.sandbox.profiles import store
+from opdoctor.sandbox.trials.orders import trial_observers
 from opdoctor.sandbox.trouble import silent_fault
 
 # What programs commonly import, or NumPy loads on first use; each would cost every job milliseconds.
@@ -66,6 +67,8 @@ def run(order: dict[str, Any]) -> None:
     observers: list[Observer] = [LoopBudget(), Gradients(), Expectations(), non_finite, GraphDump()]
     if framework is not None and order.get("probe", True):
         observers.append(OpWatcher(_dialect(framework)))
+    if framework is not None:
+        observers += trial_observers(order, _dialect(framework))
     state.listeners, state.precise = observers, bool(order.get("precise"))
     completed = run_program(order["code"], lambda error: isinstance(error, EngineError) or accidents.is_ours(error))
     if (invalid := first_deferred_failure()) is not None:
