@@ -1,0 +1,1 @@
+"""What the search for a fix needs from inside a confined run."""

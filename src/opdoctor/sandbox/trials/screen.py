@@ -1,0 +1,106 @@
+"""Tries many rewrites of one op on its captured calls, so that only a promising one costs a run of the program."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CodeType
+from typing import Any
+
+from opdoctor.sandbox import journal, program
+from opdoctor.sandbox.dialects.common.dialect import Dialect
+from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.probes.on_engine.watcher import OpWatcher
+from opdoctor.sandbox.probes.subject import OpFailed, OutOfBudget
+from opdoctor.sandbox.trials.slopes import Slopes, measured_slopes
+
+# Counted like the engine's own work: about three seconds on one core.
+_WORK = 3_000_000_000
+_CALLS_USED = 3
+
+# The new text of the op's "forward", its "backward" or both.
+Rewrite = Mapping[str, str]
+
+
+class Screen(OpWatcher):
+    """Reports which inputs each rewrite leaves wrong, and stops at the first that leaves none."""
+
+    def __init__(self, dialect: Dialect, op: str, rewrites: Sequence[Rewrite], framework: str) -> None:
+        super().__init__(dialect)
+        self._op = op
+        self._rewrites = rewrites
+        self._framework = framework
+
+    def report(self, completed: bool) -> None:
+        calls = self.captures.by_op().get(self._op, [])[:_CALLS_USED]
+        if not calls:
+            return
+        # A rewrite that names the framework comes with an import of it, which is not part of its text.
+        vars(program.module).setdefault(self._framework, importlib.import_module(self._framework))
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            references = [each for call in calls for each in measured_slopes(call, self.adapter)]
+            if references:
+                self._try_rewrites(references, {"forward": calls[0].forward, "backward": calls[0].backward})
+
+    def _try_rewrites(self, references: Sequence[Slopes], functions: Mapping[str, Any]) -> None:
+        flat = set.intersection(*(each.flat_inputs() for each in references))
+        wrong_before = _wrong_inputs(references, None)
+        journal.emit("screen-started", flat=sorted(flat))
+        state.work = 0
+        for number, rewrite in enumerate(self._rewrites):
+            if state.work > _WORK:
+                return
+            try:
+                with contextlib.ExitStack() as swaps:
+                    for role, text in rewrite.items():
+                        swaps.enter_context(_swapped(functions[role], text))
+                    wrong = _wrong_inputs(references, wrong_before or set())
+            except (SyntaxError, ValueError):
+                continue
+            if wrong is not None:
+                journal.emit("screened", number=number, wrong=sorted(wrong))
+                if not wrong:
+                    return
+
+
+def _wrong_inputs(references: Sequence[Slopes], to_beat: set[str] | None) -> set[str] | None:
+    """None if the op fails, or is right neither everywhere nor for more inputs than all but those `to_beat`."""
+    wrong: set[str] = set()
+    for reference in references:
+        try:
+            wrong |= reference.wrong_inputs()
+        except (OpFailed, OutOfBudget):
+            return None
+        if to_beat is not None and wrong and not wrong < to_beat:
+            return None
+    return wrong
+
+
+@contextlib.contextmanager
+def _swapped(function: Callable[..., Any], text: str) -> Iterator[None]:
+    plain: Any = getattr(function, "__func__", function)
+    while hasattr(plain, "__wrapped__"):
+        plain = plain.__wrapped__
+    original = plain.__code__
+    plain.__code__ = _compiled(text, original.co_freevars)
+    try:
+        yield
+    finally:
+        plain.__code__ = original
+
+
+def _compiled(text: str, free: Sequence[str]) -> CodeType:
+    """`text` is a `def` without its leading indentation. Its code must close over the same names as the original."""
+    definition = ast.parse(text).body[0]
+    enclosing = ast.parse(f"def enclosing({', '.join(free)}): pass")
+    if not isinstance(definition, ast.FunctionDef) or not isinstance(enclosing.body[0], ast.FunctionDef):
+        raise SyntaxError("not a function")
+    definition.body += ast.parse("\n".join(free)).body
+    enclosing.body[0].body = [definition]
+    code = compile(enclosing, program.FILENAME, "exec", dont_inherit=True)
+    for name in ("enclosing", definition.name):
+        code = next(each for each in code.co_consts if isinstance(each, CodeType) and each.co_name == name)
+    return code
