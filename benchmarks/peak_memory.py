@@ -5,14 +5,15 @@ python -m benchmarks.peak_memory FRAMEWORK < PROGRAM
 
 import contextlib
 import io
-import resource
 import sys
+from pathlib import Path
 
 from opdoctor.sandbox import job
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    """`getrusage` would start from the peak of the process that launched this one."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
 if __name__ == "__main__":

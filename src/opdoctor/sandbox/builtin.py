@@ -45,9 +45,9 @@ def preload(runtime: str | None) -> None:
     for module in _PRELOADED:
         importlib.import_module(module)
     for framework in store.frameworks():
-        # A dialect that fails to import takes down only its own jobs.
         with contextlib.suppress(Exception):
-            _dialect(framework)
+            for version in [None, *store.versions(framework)]:
+                _dialect(framework).namespace.lacked_attributes(store.resolve(framework, version))
     store.preload()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 

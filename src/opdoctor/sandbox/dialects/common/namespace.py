@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.placeholder import Placeholder
 from opdoctor.sandbox.profiles import store
+from opdoctor.sandbox.profiles.store import Profile
 from opdoctor.sandbox.trouble import not_emulated
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Namespace:
         self.aliases: dict[str, list[str]] = {}
         # Tensor attributes that we have and the stated version lacks.
         self.withheld: dict[str, Any] = {}
+        self._lacked: dict[Profile, list[str]] = {}
 
     def add(self, dotted: str, value: Any) -> None:
         self.objects[dotted] = value
@@ -60,13 +62,22 @@ class Namespace:
     def install(self) -> None:
         """Answer imports of the framework from now on, and withhold the tensor attributes that this version lacks."""
         sys.meta_path.insert(0, self)
-        tensor, handle, profile = f"{self.dialect.framework}.Tensor", self.dialect.handle, self.dialect.profile
-        for name in vars(handle).keys() - (profile.members(tensor) or vars(handle).keys()):
-            if not name.startswith("_") and profile.has(f"{tensor}.{name}") is False:
-                self.withheld[name] = vars(handle)[name]
-                # Setting a withheld property must still reach its setter.
-                if not isinstance(self.withheld[name], property) or self.withheld[name].fset is None:
-                    delattr(handle, name)
+        handle = self.dialect.handle
+        for name in self.lacked_attributes(self.dialect.profile):
+            self.withheld[name] = vars(handle)[name]
+            # Setting a withheld property must still reach its setter.
+            if not isinstance(self.withheld[name], property) or self.withheld[name].fset is None:
+                delattr(handle, name)
+
+    def lacked_attributes(self, profile: Profile) -> list[str]:
+        """Remembered, so that the fork server can work it out once for all its jobs."""
+        if profile not in self._lacked:
+            tensor = f"{self.dialect.framework}.Tensor"
+            ours = [name for name in vars(self.dialect.handle) if not name.startswith("_")]
+            measured = profile.members(tensor) or ours
+            unlisted = (name for name in ours if name not in measured)
+            self._lacked[profile] = [name for name in unlisted if profile.has(f"{tensor}.{name}") is False]
+        return self._lacked[profile]
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         if name.partition(".")[0] != self.dialect.framework:
