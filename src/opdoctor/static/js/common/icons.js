@@ -17,6 +17,7 @@ const PATHS = {
   minus: "M3 8h10",
   fit: "M2 5.5V2h3.5M10.5 2H14v3.5M14 10.5V14h-3.5M5.5 14H2v-3.5",
   expand: "M9.5 2H14v4.5M14 2L9.5 6.5M6.5 14H2V9.5M2 14l4.5-4.5",
+  arrow: "M2.5 8h11M9.5 4l4 4l-4 4",
   left: "M10 3L5 8l5 5",
   right: "M6 3l5 5l-5 5",
   moon: "M13.5 9.5A6 6 0 1 1 6.5 2.5a5 5 0 0 0 7 7z",
@@ -25,6 +26,10 @@ const PATHS = {
 
 export function Icon({ name }) {
   return html`<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+}
+
+export function Outcome({ tone, children }) {
+  return html`<span class="outcome tone-${tone}"><${Icon} name=${tone} />${children}</span>`;
 }
 
 export function IconButton({ icon, label, ...rest }) {

@@ -23,6 +23,7 @@ export function NodeDetails({ members, jump, onUnfold, onClose }) {
   ].map(([label, read]) => [label, distinct(members, read)]);
   const lines = distinct(members, (node) => node.line);
   const count = formatCount(members.length);
+  const unfoldLabel = say(`Unfold ${count} calls`, `展开 ${count} 次调用`);
   return html`<div class="node-details" role="status">
     <div class="row">
       <strong>${listed(distinct(members, (node) => node.op))}</strong>
@@ -32,7 +33,7 @@ export function NodeDetails({ members, jump, onUnfold, onClose }) {
     <dl class="facts">
       ${facts.map(([label, values]) => values.length > 0 && html`<dt>${label}</dt><dd>${listed(values)}</dd>`)}
     </dl>
-    ${members.length > 1 && html`<button class="small" onClick=${onUnfold}>${say(`Unfold ${count} calls`, `展开 ${count} 次调用`)}</button>`}
+    ${members.length > 1 && html`<button class="small" onClick=${onUnfold}>${unfoldLabel}</button>`}
   </div>`;
 }
 

@@ -4,7 +4,7 @@
 export const FEW_CALLS = 40;
 export const PAGE_SIZE = 100;
 // Groups and links together. Laying out more takes too long, and nobody could read it.
-const BUDGET = 260;
+const BUDGET = 360;
 
 // From finest to coarsest. Custom and faulty calls never share a group with ordinary ones.
 const LIKENESSES = [(node) => [node.line, node.op, node.shape], (node) => [node.line, node.op], (node) => [node.line]];

@@ -5,16 +5,24 @@ import { say } from "../common/language.js";
 import { lineLabel } from "../common/text.js";
 
 const LONGEST = 24;
+const LONGEST_PATH = 20;
 
 /** The distinct values of one property, in order of appearance. */
-export function distinct(members, read) {
-  return [...new Set(members.flatMap(read).filter(Boolean))];
+export function distinct(items, read) {
+  return [...new Set(items.flatMap(read).filter(Boolean))];
 }
 
 /** Control characters go too, as an exported SVG may not hold them. */
 function shortened(text) {
   const characters = [...text.replace(/\p{Cc}/gu, " ")];
   return characters.length > LONGEST ? `${characters.slice(0, LONGEST - 1).join("")}…` : characters.join("");
+}
+
+/** The end of `model.encoder.conv.weight` says the most. */
+function lastParts(name) {
+  const parts = name.split(".");
+  const start = parts.findIndex((_, index) => parts.slice(index).join(".").length <= LONGEST_PATH);
+  return start > 0 ? `…${parts.slice(start).join(".")}` : name;
 }
 
 function linesOf(members) {
@@ -25,15 +33,17 @@ function linesOf(members) {
 
 export function labelsOf(members) {
   const isLeaf = members[0].kind === "leaf";
-  const ops = distinct(members, (node) => (isLeaf && node.name) || node.op);
+  const titles = distinct(members, (node) => (isLeaf && node.name) || node.op);
+  // The parameters of a stack differ only in their numbers: `layers.*.weight`.
+  const ops = isLeaf && titles.length > 1 ? distinct(titles, (title) => title.replace(/\d+/g, "*")) : titles;
   const names = isLeaf ? [] : distinct(members, (node) => node.name);
   const shapes = distinct(members, (node) => formatShape(node.shape));
   const shape = shapes[0] === "[]" ? say("scalar", "标量") : shapes[0];
   const detail =
     shapes.length === 1 && (isLeaf || ops.length === 1) ? [names.length === 1 && names[0], shape] : [linesOf(members)];
   return {
-    title: shortened(ops.join(", ")),
-    detail: shortened(detail.filter(Boolean).join(" ")),
+    title: shortened(ops.map(lastParts).join(", ")),
+    detail: shortened(detail.filter(Boolean).join(": ")),
     count: members.length > 1 ? `×${formatCount(members.length)}` : "",
   };
 }

@@ -14,10 +14,11 @@ import { useViewport, ZOOM_STEP } from "./use-viewport.js";
 function Pager({ page, total, onTurn }) {
   const [first, last] = [page * PAGE_SIZE + 1, Math.min(total, (page + 1) * PAGE_SIZE)];
   const [range, all] = [`${formatCount(first)}–${formatCount(last)}`, formatCount(total)];
+  const [earlier, later] = [say("Earlier calls", "更早的调用"), say("Later calls", "更晚的调用")];
   return html`<div class="graph-note row">
-    <${IconButton} icon="left" label=${say("Earlier calls", "更早的调用")} disabled=${page === 0} onClick=${() => onTurn(page - 1)} />
+    <${IconButton} icon="left" label=${earlier} disabled=${page === 0} onClick=${() => onTurn(page - 1)} />
     ${say(`Calls ${range} of ${all}`, `第 ${range} 次调用，共 ${all} 次`)}
-    <${IconButton} icon="right" label=${say("Later calls", "更晚的调用")} disabled=${last === total} onClick=${() => onTurn(page + 1)} />
+    <${IconButton} icon="right" label=${later} disabled=${last === total} onClick=${() => onTurn(page + 1)} />
   </div>`;
 }
 
@@ -62,7 +63,9 @@ function GraphView({ jobId, graph, jump, language }) {
   }
 
   const hint = say("Computation graph. Arrow keys pan; + and - zoom.", "计算图。方向键平移，+ 和 - 缩放。");
-  return html`<section class="graph ${isExpanded ? "expanded" : ""}" onKeyDown=${(event) => event.key === "Escape" && setExpanded(false)}>
+  const truncation = say("Only the start of the run was recorded.", "只记录了运行的开头部分。");
+  const onKeyDown = (event) => event.key === "Escape" && setExpanded(false);
+  return html`<section class="graph ${isExpanded ? "expanded" : ""}" onKeyDown=${onKeyDown}>
     <div class="toolbar">
       <h2>${say("Graph", "计算图")}</h2>
       <label class="toggle">
@@ -77,7 +80,7 @@ function GraphView({ jobId, graph, jump, language }) {
       />
     </div>
     ${page !== null && total > PAGE_SIZE && html`<${Pager} page=${page} total=${total} onTurn=${setPage} />`}
-    ${graph.truncated && html`<p class="graph-note">${say("Only the start of the run was recorded.", "只记录了运行的开头部分。")}</p>`}
+    ${graph.truncated && html`<p class="graph-note">${truncation}</p>`}
     <div class="stage">
       <svg ref=${viewport.svg} role="group" aria-label=${hint} tabindex="0" ...${viewport.handlers}>
         <g transform=${viewport.transform}>${drawing}</g>

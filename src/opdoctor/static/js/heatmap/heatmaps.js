@@ -43,6 +43,7 @@ function Heatmaps({ name, shape, offset, panels, caption, theme }) {
   const element = tiling.cells[picked]?.element;
   const index = element === undefined ? null : unravel(element, shape).map((at, axis) => at + offset[axis]);
   const hasNonFinite = panels.some(({ values }) => !values.every(Number.isFinite));
+  const swatch = { background: NON_FINITE_COLOURS[theme] };
   return html`<figure class="heatmaps">
     <div class="maps">
       ${panels.map(
@@ -57,7 +58,7 @@ function Heatmaps({ name, shape, offset, panels, caption, theme }) {
     </div>
     <figcaption>
       <${SlicePicker} name=${name} shape=${shape} offset=${offset} count=${count} fixed=${fixed} onFix=${setFixed} />
-      ${hasNonFinite && html`<span><i class="swatch" style=${{ background: NON_FINITE_COLOURS[theme] }} />NaN/Inf</span>`}
+      ${hasNonFinite && html`<span><i class="swatch" style=${swatch} />NaN/Inf</span>`}
       <span class="position">${index ? say(`at ${formatShape(index)}`, `位置 ${formatShape(index)}`) : caption}</span>
     </figcaption>
   </figure>`;

@@ -17,15 +17,19 @@ export const BLANK = {
 
 const DOCUMENT_NAME = /\.(md|markdown|rst)$/i;
 const FIRST_STATEMENT = /^[ \t\ufeff]*[^#\s].*/m;
-const PYTHON_OPENING =
-  /^\s*(import \w|from [\w.]+ import|(class|def|for|with|if|try)\b.*[:(,]\s*$|[rub]?("""|''')|@[\w.]+(\(|$)|>>>|[\w.]+[([]|[\w., ]+=)/;
+const PYTHON_OPENINGS = [
+  /^(import \w|from [\w.]+ import)/,
+  /^(class|def|for|with|if|try)\b.*[:(,]$/,
+  /^([rub]?("""|''')|>>>|@[\w.]+(\(|$))/,
+  /^([\w.]+[([]|[\w.]+(, *[\w.]+)* *=)/,
+];
 const IMPORT = /\b(?:import|from) +(paddle|mindspore|torch)\b/g;
 
 /** A program opens with a statement. Anything else is an issue, a log or a doc page, which the server takes apart. */
 export function guessedKind({ source, filename }) {
   if (DOCUMENT_NAME.test(filename ?? "")) return "text";
-  const opening = source.match(FIRST_STATEMENT)?.[0].slice(0, 200);
-  return !opening || PYTHON_OPENING.test(opening) ? "code" : "text";
+  const opening = source.match(FIRST_STATEMENT)?.[0].trim();
+  return !opening || PYTHON_OPENINGS.some((pattern) => pattern.test(opening)) ? "code" : "text";
 }
 
 export const kindOf = (draft) => draft.kind ?? guessedKind(draft);

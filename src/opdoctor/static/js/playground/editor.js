@@ -56,8 +56,7 @@ function changeableExtensions(isProse, theme) {
     "粘贴程序或整个 issue，也可以拖入 .py、.md 或 .ipynb 文件。",
   );
   return [
-    isProse ? [] : pythonLanguage,
-    EditorView.lineWrapping,
+    isProse ? EditorView.lineWrapping : pythonLanguage,
     EditorView.darkTheme.of(theme === "dark"),
     EditorView.contentAttributes.of({ "aria-label": label }),
     placeholder(hint),
@@ -75,6 +74,13 @@ function underline(diagnosis, line) {
     source: diagnosis.code,
     message: diagnosis.message.replaceAll("`", ""),
   };
+}
+
+/** Scrolls the editor alone, as `scrollIntoView` would move the page on a phone. */
+function bringIntoView(view, position) {
+  const { scrollTop, clientHeight } = view.scrollDOM;
+  const { top, bottom } = view.lineBlockAt(position);
+  if (top < scrollTop || bottom > scrollTop + clientHeight) view.scrollDOM.scrollTop = top - clientHeight / 2;
 }
 
 export function jumpToLine(view, number) {
@@ -124,6 +130,7 @@ export function Editor({ view, text, isProse, diagnoses, language, theme, onChan
     const located = diagnoses.filter(({ line }) => line && line <= state.doc.lines);
     const underlines = located.map((diagnosis) => underline(diagnosis, state.doc.line(diagnosis.line)));
     view.current.dispatch(setDiagnostics(state, underlines));
+    if (underlines.length && !view.current.hasFocus) bringIntoView(view.current, underlines[0].from);
   }, [diagnoses]);
 
   return html`<div class="editor" ref=${parent} />`;

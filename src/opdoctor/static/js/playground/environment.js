@@ -15,7 +15,7 @@ function Choice({ label, value, values, names = {}, inferred, onChoose }) {
   return html`<label class="field">
     <span>${label}</span>
     <select value=${value ?? ""} onChange=${(event) => onChoose(event.target.value || null)}>
-      <option value="">${inferred ? `${names[inferred] ?? inferred} · ${auto.toLowerCase()}` : auto}</option>
+      <option value="">${inferred ? `${names[inferred] ?? inferred} (${auto.toLowerCase()})` : auto}</option>
       ${listed.map((each) => html`<option value=${each}>${names[each] ?? each}</option>`)}
     </select>
   </label>`;
@@ -56,7 +56,7 @@ function RealRuntimes({ draft, onChange }) {
       onChoose=${(runtime) => onChange({ runtime: runtime ?? "auto" })}
     />
     <label class="toggle" title=${hint}>
-      <input type="checkbox" checked=${draft.compare} onChange=${({ target }) => onChange({ compare: target.checked })} />
+      <input type="checkbox" checked=${draft.compare} onChange=${() => onChange({ compare: !draft.compare })} />
       ${say("Compare versions", "对比各版本")}
     </label>
   `;
@@ -78,7 +78,7 @@ export function EnvironmentForm({ draft, offer, inferred, onChange }) {
   const modeNames = { eager: say("Eager", "动态图"), graph: say("Graph", "静态图") };
   const kindNames = { code: say("Program", "程序"), text: say("Issue or page", "Issue 或文档") };
   const showsRuntimes = installed.length > 0 || draft.runtime === "real" || draft.compare;
-  const showsKind = draft.kind !== null || guessedKind(draft) === "text" || draft.source.includes("```");
+  const showsKind = [draft.kind, guessedKind(draft)].includes("text") || draft.source.includes("```");
 
   return html`<div class="environment" role="group" aria-label=${say("Environment", "环境")}>
     <${Choice}

@@ -43,6 +43,12 @@ export function Playground({ language, theme }) {
     return () => removeEventListener("keydown", onKeyDown);
   }, []);
 
+  // The status and the verdict are at the top of the report, which a phone may have scrolled past.
+  useEffect(() => {
+    result.current.scrollTop = 0;
+    if (result.current.getBoundingClientRect().top < 0) result.current.scrollIntoView();
+  }, [progress.phase]);
+
   // A report is worded in one language.
   useEffect(() => {
     if (job || progress.phase) session.run();

@@ -47,13 +47,14 @@ function Operation({ method, path, operation }) {
   ];
   const fields = parameters.map(fieldRow);
   if (requestBody) fields.push([html`<strong>${say("Body", "请求体")}</strong>`, bodyOf(requestBody.content)]);
+  const answers = Object.entries(responses).map(responseRow);
   return html`<article class="card" id=${operationId}>
     <h3><span class="method">${method.toUpperCase()}</span><span class="type">${path}</span></h3>
     ${description && html`<p><${Prose} text=${description} /></p>`}
     ${fields.length > 0 && html`<${Table} headings=${[say("Parameter", "参数"), say("Type", "类型")]} rows=${fields} />`}
     <details>
       <summary>${say("Responses", "响应")} <span class="muted">${Object.keys(responses).join(", ")}</span></summary>
-      <${Table} headings=${[say("Status", "状态码"), say("Meaning", "含义")]} rows=${Object.entries(responses).map(responseRow)} />
+      <${Table} headings=${[say("Status", "状态码"), say("Meaning", "含义")]} rows=${answers} />
     </details>
   </article>`;
 }
@@ -74,7 +75,11 @@ function Schema({ name, schema }) {
 }
 
 function show({ info, paths, components }) {
-  const command = `jq -Rs '{code: .}' my_op.py |\n  curl -s '${location.origin}/api/v1/jobs?wait=30' --json @- |\n  jq .report.diagnoses`;
+  const command = [
+    "jq -Rs '{code: .}' my_op.py",
+    `curl -s '${location.origin}/api/v1/jobs?wait=30' --json @-`,
+    "jq .report.diagnoses",
+  ].join(" |\n  ");
   return html`
     <h1>HTTP API <span class="muted">${info.version}</span></h1>
     <p class="lead">

@@ -1,16 +1,12 @@
 // The list of diagnosis codes, and the page of each.
 
 import { html } from "../../vendor/bundle.js";
-import { Icon } from "../common/icons.js";
+import { Icon, Outcome } from "../common/icons.js";
 import { currentLanguage, say } from "../common/language.js";
 import { Notice } from "../common/notice.js";
 import { Prose, Python } from "../common/text.js";
 import { severityName } from "../report/phrases.js";
 import { ReferencePage } from "./page.js";
-
-function Severity({ severity }) {
-  return html`<span class="outcome tone-${severity}"><${Icon} name=${severity} />${severityName(severity)}</span>`;
-}
 
 function CodeList({ entries }) {
   const headings = { error: say("Errors", "错误"), warning: say("Warnings", "警告"), info: say("Notes", "提示") };
@@ -63,7 +59,7 @@ function CodeEntry({ entry }) {
   return html`
     <p class="row">
       <a href="/codes">${say("Diagnosis codes", "诊断码")}</a><span class="muted">/</span>
-      <code>${entry.code}</code><${Severity} severity=${entry.severity} />
+      <code>${entry.code}</code><${Outcome} tone=${entry.severity}>${severityName(entry.severity)}<//>
     </p>
     <h1><${Prose} text=${entry.title[currentLanguage()]} /></h1>
     <p class="lead"><${Prose} text=${entry.explanation[currentLanguage()]} /></p>

@@ -33,14 +33,16 @@ export function Diagnosis({ diagnosis, theme, jump }) {
   return html`<article class="card diagnosis tone-${severity}" onClick=${onClick}>
     <header>
       <${Icon} name=${severity} />
-      <h3><a href="/codes/${encodeURIComponent(code)}" title=${say("What this code means", "该诊断码的含义")}>${code}</a></h3>
+      <h3>
+        <a href="/codes/${encodeURIComponent(code)}" title=${say("What this code means", "该诊断码的含义")}>${code}</a>
+      </h3>
       <span class="muted">${severityName(severity)}</span>
       <${LineLink} line=${line} jump=${jump} />
     </header>
     <p><${Prose} text=${message} /></p>
     ${source?.trim() && html`<pre class="quoted"><${Python} code=${source.trim()} /></pre>`}
     ${mismatch && html`<${MismatchHeatmaps} mismatch=${mismatch} theme=${theme} />`}
-    ${advice && html`<p class="advice"><${Prose} text=${advice} /></p>`}
+    ${advice && html`<p class="advice"><${Icon} name="arrow" /><span><${Prose} text=${advice} /></span></p>`}
     ${related.length > 0 && html`<ul class="related">${related.map(relatedLine)}</ul>`}
     <${Evidence} evidence=${diagnosis.evidence} />
   </article>`;

@@ -1,7 +1,7 @@
 // The first tab: how the versions compare, the diagnoses, the fix and the checks.
 
 import { html } from "../../vendor/bundle.js";
-import { Icon } from "../common/icons.js";
+import { Outcome } from "../common/icons.js";
 import { say } from "../common/language.js";
 import { Table } from "../common/table.js";
 import { Prose } from "../common/text.js";
@@ -13,11 +13,10 @@ const CHECK_TONES = { passed: "passed", failed: "error", skipped: "unknown" };
 
 function comparisonRow(run) {
   const [runtime, outcome, verdict, difference] = comparisonCells(run);
-  const tone = TONES[run.verdict];
   return [
     html`<strong>${runtime}</strong>`,
     html`${outcome}${run.error && html`<small class="raised">${run.error}</small>`}`,
-    html`<span class="outcome tone-${tone}"><${Icon} name=${tone} />${verdict}</span>`,
+    html`<${Outcome} tone=${TONES[run.verdict]}>${verdict}<//>`,
     difference,
   ];
 }
@@ -33,7 +32,7 @@ function Comparison({ comparison }) {
 function Check({ name, op, outcome, reason }) {
   return html`<li>
     <span>${checkName(name)} ${op && html`<code>${op}</code>`}</span>
-    <span class="outcome tone-${CHECK_TONES[outcome]}"><${Icon} name=${CHECK_TONES[outcome]} />${checkOutcomeName(outcome)}</span>
+    <${Outcome} tone=${CHECK_TONES[outcome]}>${checkOutcomeName(outcome)}<//>
     ${reason && html`<small><${Prose} text=${reason} /></small>`}
   </li>`;
 }

@@ -2,8 +2,8 @@ import { html } from "../../vendor/bundle.js";
 import { say } from "../common/language.js";
 import { LineLink, Python } from "../common/text.js";
 
-function Stream({ title, text }) {
-  return text && html`<section><h3>${title}</h3><pre class="stream">${text}</pre></section>`;
+function Stream({ title, text, open }) {
+  return text && html`<details open=${open}><summary>${title}</summary><pre class="stream">${text}</pre></details>`;
 }
 
 function Traceback({ error, jump }) {
@@ -22,9 +22,10 @@ export function Output({ report, jump }) {
   if (!report.stdout && !report.stderr && !report.error) {
     return html`<p class="empty">${say("The program printed nothing.", "程序没有任何输出。")}</p>`;
   }
+  const repeatsTraceback = report.error && report.stderr.startsWith("Traceback");
   return html`
-    <${Stream} title=${say("Standard output", "标准输出")} text=${report.stdout} />
-    <${Stream} title=${say("Standard error", "标准错误")} text=${report.stderr} />
+    <${Stream} title=${say("Standard output", "标准输出")} text=${report.stdout} open />
     ${report.error && html`<${Traceback} error=${report.error} jump=${jump} />`}
+    <${Stream} title=${say("Standard error", "标准错误")} text=${report.stderr} open=${!repeatsTraceback} />
   `;
 }

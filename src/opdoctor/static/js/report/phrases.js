@@ -25,6 +25,7 @@ export function checkOutcomeName(outcome) {
 export function checkName(name) {
   const names = new Map([
     ["gradient", say("Gradient", "梯度")],
+    ["second-call", say("Called twice", "连续调用两次")],
     ["second-order", say("Second order", "二阶导")],
     ["doc-example", say("Doc example", "文档示例")],
     ["doc-reference", say("Doc reference", "文档引用")],

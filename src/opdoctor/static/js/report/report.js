@@ -1,6 +1,6 @@
 // A finished job: the verdict, and tabs for the rest.
 
-import { html, useLayoutEffect, useState } from "../../vendor/bundle.js";
+import { html, useState } from "../../vendor/bundle.js";
 import { Icon } from "../common/icons.js";
 import { currentLanguage, say } from "../common/language.js";
 import { Prose } from "../common/text.js";
@@ -10,7 +10,7 @@ import { Output } from "./output.js";
 import { provenance, TONES, verdictName } from "./phrases.js";
 import { Sharing } from "./sharing.js";
 
-function Verdict({ job, isCurrent, needsKey, onRun }) {
+function Verdict({ job, isCurrent, needsKey, onRun, onShowFix }) {
   const { report } = job;
   const tone = TONES[report.verdict];
   const rerun = !isCurrent
@@ -21,7 +21,10 @@ function Verdict({ job, isCurrent, needsKey, onRun }) {
       <h2><${Icon} name=${tone} />${verdictName(report.verdict)}</h2>
       <${Sharing} job=${job} needsKey=${needsKey} />
     </div>
-    <p class="summary" role="status"><${Prose} text=${report.summary} /></p>
+    <p class="summary" role="status">
+      <${Prose} text=${report.summary} />${" "}
+      ${report.fix && html`<button class="link" onClick=${onShowFix}>${say("See the fix", "查看修复")}</button>`}
+    </p>
     <p class="provenance"><${Prose} text=${provenance(report)} /></p>
     ${rerun && html`<button class="link" onClick=${onRun}>${rerun}</button>`}
   </header>`;
@@ -57,9 +60,15 @@ function TabList({ tabs, current, onChoose }) {
 export function Report({ graph, ...props }) {
   const { id, report } = props.job;
   const [chosen, choose] = useState("findings");
-  useLayoutEffect(() => {
-    document.querySelector(".result").scrollTop = 0;
-  }, [id]);
+
+  function showFix() {
+    choose("findings");
+    requestAnimationFrame(() => {
+      document.querySelector(".fix button").focus({ preventScroll: true });
+      document.querySelector(".fix").scrollIntoView({ block: "nearest" });
+    });
+  }
+
   const view = (View) => html`<${View} report=${report} ...${props} />`;
   const tabs = [
     { id: "findings", label: say("Result", "结果"), badge: report.diagnoses.length, content: view(Findings) },
@@ -69,9 +78,9 @@ export function Report({ graph, ...props }) {
   ].filter(Boolean);
   const current = tabs.find((tab) => tab.id === chosen) ?? tabs[0];
   return html`
-    <${Verdict} ...${props} />
+    <${Verdict} onShowFix=${showFix} ...${props} />
     <${TabList} tabs=${tabs} current=${current} onChoose=${choose} />
-    <div key=${id} id="tab-panel" class="tab-panel ${current.id}-tab" role="tabpanel" aria-labelledby="tab-${current.id}">
+    <div key=${id} id="tab-panel" class="${current.id}-tab" role="tabpanel" aria-labelledby="tab-${current.id}">
       ${current.content}
     </div>
   `;

@@ -1,0 +1,94 @@
+"""What the playground's tests do in a browser."""
+
+import json
+
+from playwright.sync_api import expect
+
+from opdoctor.app.pages import STATIC
+from tests.service import PATIENCE_SECONDS
+
+EXAMPLES = json.loads((STATIC / "examples" / "index.json").read_text())
+WIDE, PHONE = {"width": 1440, "height": 900}, {"width": 360, "height": 740}
+
+
+class Visit:
+    def __init__(self, browser, origin, **options):
+        defaults = {"viewport": WIDE, "locale": "en", "permissions": ["clipboard-read", "clipboard-write"]}
+        self.page = browser.new_context(base_url=origin, **defaults | options).new_page()
+        self.page.set_default_timeout(PATIENCE_SECONDS * 1000 / 2)
+        self.complaints = []
+        self._origin = origin
+        self.page.on("pageerror", lambda error: self.complaints.append(error.stack))
+        self.page.on("console", self._on_console)
+        self.page.on("request", self._on_request)
+
+    def _on_console(self, message):
+        # The browser logs every refusal, and the tests ask for some.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self.complaints.append(message.text)
+
+    def _on_request(self, request):
+        if not request.url.removeprefix("blob:").startswith((f"{self._origin}/", "data:")):
+            self.complaints.append(f"asked for {request.url}")
+
+
+def example_code(name):
+    return (STATIC / "examples" / f"{name}.txt").read_text()
+
+
+def expect_verdict(page, verdict):
+    expect(page.locator(".report[aria-busy=false] .verdict")).to_have_attribute("data-verdict", verdict)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name).click()
+
+
+def paste(page, text):
+    page.locator(".cm-content").focus()
+    page.keyboard.press("Control+a")
+    page.evaluate("text => navigator.clipboard.writeText(text)", text)
+    page.keyboard.press("Control+v")
+
+
+def editor_text(page):
+    return "\n".join(page.locator(".cm-line").all_text_contents())
+
+
+def submitted(page, action):
+    """Does the action, and returns the request that it sent."""
+    with page.expect_request(lambda request: request.method == "POST") as sent:
+        action()
+    return sent.value.post_data_json
+
+
+def copied(page, name):
+    button(page, name).click()
+    expect(button(page, name)).to_contain_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).click()
+    return download.value.path().read_text()
+
+
+def drop(page, name, content):
+    files = page.evaluate_handle(
+        """([name, bytes]) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], name));
+            return transfer;
+        }""",
+        [name, list(content)],
+    )
+    page.dispatch_event(".cm-content", "drop", {"dataTransfer": files})
+
+
+def scrolls_sideways(page):
+    return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
