@@ -55,6 +55,8 @@ def preload(runtime: str | None) -> None:
 def run(order: dict[str, Any]) -> None:
     random.seed(0)
     np.random.seed(0)
+    # Where an unseeded `default_rng()` gets its entropy.
+    vars(np.random.bit_generator)["randbits"] = random.getrandbits
     np.seterr(all="ignore")
     CustomCall.shielded = bool(order.get("shield_backward"))
     framework = order.get("framework")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 if TYPE_CHECKING:
-    from opdoctor.sandbox.probes.agreement import Disagreement
     from opdoctor.sandbox.probes.subject import Subject
 
 Values = np.ndarray[Any, np.dtype[Any]]
@@ -56,8 +55,8 @@ class Adapter(Protocol):
     def in_float64(self) -> AbstractContextManager[object]:
         """Within it, tensors that an op makes for itself are float64 as far as the framework allows."""
 
-    def blame(self, subject: Subject, found: Disagreement, pattern: str | None) -> dict[str, Any]:
-        """`line`, and whatever else is known of where the backward goes wrong; empty if nothing is."""
+    def work_done(self) -> int:
+        """A count that grows by about one for each nanosecond of the framework's work; a constant if it keeps none."""
 
     def blame_constant(self, subject: Subject) -> dict[str, Any]:
-        """The same for a value that the backward treats as a constant in the second order."""
+        """`line`, and whatever else is known of a value that the backward treats as a constant in the second order."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from opdoctor.sandbox import program
 from opdoctor.sandbox.probes.adapter import Adapter, Values
+from opdoctor.sandbox.probes.user_code import Place
 
 # Calls that differ in shapes or settings may take different branches; calls that differ only in values seldom do,
 # and the probes vary those anyway.
@@ -30,6 +31,8 @@ class Input:
     name: str
     values: Values
     needs_gradient: bool
+    # It is a parameter or another tensor that the program made itself, not the result of an op.
+    is_leaf: bool = False
 
     @property
     def is_float(self) -> bool:
@@ -62,7 +65,16 @@ def _state_of(generator: Any) -> Any:
     return generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator.get_state()
 
 
-@dataclass
+@dataclass(frozen=True)
+class Overwrite:
+    """A name that both passes read had one value after the forward and another when the backward began."""
+
+    place: Place
+    before: Any
+    after: Any
+
+
+@dataclass(eq=False)
 class Capture:
     name: str
     line: int | None
@@ -83,10 +95,15 @@ class Capture:
     second_order_asked: bool = False
     # Nothing in the program calls it, so the inputs are ours.
     assumed: bool = False
+    # The positions, among its tensor outputs, of those that the program sent a gradient into.
+    used_outputs: set[int] = field(default_factory=set)
+    # The program called the same class or instance again before this call's backward.
+    overlapped: bool = False
+    overwritten: list[Overwrite] = field(default_factory=list)
     settings: list[Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.settings = [each for each in _leaves([self.args, self.kwargs]) if not isinstance(each, Slot)]
+        self.settings = [each for each in leaves([self.args, self.kwargs]) if not isinstance(each, Slot)]
 
 
 def with_slots(value: Any, is_tensor: Callable[[object], bool], found: list[Any]) -> Any:
@@ -109,10 +126,10 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any) -> Iterator[Any]:
     if type(value) in (list, tuple, dict):
         for item in value.values() if type(value) is dict else value:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield value
 
@@ -122,12 +139,14 @@ class Captures:
 
     def __init__(self) -> None:
         self.kept: dict[tuple[object, ...], Capture] = {}
+        # The name of every op that ran, whether or not a call of it was kept.
+        self.called: set[str] = set()
 
     @staticmethod
     def kind(name: str, owner: object, arguments: Any, tensors: Sequence[object]) -> tuple[object, ...]:
         """`arguments` has Slots for tensors, and `tensors` describes each by shape, type and need of a gradient."""
         plain = (int, float, str, bool, type(None), Slot)
-        settings = tuple(each if isinstance(each, plain) else type(each) for each in _leaves(arguments))
+        settings = tuple(each if isinstance(each, plain) else type(each) for each in leaves(arguments))
         own = vars(owner).values() if hasattr(owner, "__dict__") and not isinstance(owner, type) else ()
         return name, settings, tuple(tensors), tuple(each for each in own if type(each) in (int, float))
 

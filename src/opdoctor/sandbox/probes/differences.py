@@ -38,24 +38,34 @@ class Slope:
     bend: float
     noise: float
 
+    def is_straight(self) -> bool:
+        return self.bend <= 0.05 * abs(self.central) + 10 * self.noise
+
 
 @dataclass(frozen=True)
 class Judgement:
     outcome: Outcome
     slope: float = math.nan
+    # The step that looked most reliable.
     step: float = STEPS[0]
 
 
+def sample_of(values: Values) -> Values:
+    return values.reshape(-1)[:: values.size // _SAMPLE + 1]
+
+
 def typical_size(values: Values) -> float:
-    sample = np.abs(values.reshape(-1)[:: values.size // _SAMPLE + 1].astype(np.float64))
-    sizes = np.sort(sample[np.isfinite(sample) & (sample > 0)])
+    sample = np.abs(sample_of(values).astype(np.float64))
+    sizes = np.sort(sample[(sample > 0) & (sample < np.inf)])
     return float(sizes[sizes.size // 2]) if sizes.size else 1.0
 
 
 def scale_of(values: Values) -> Values:
     """How far a relative step of 1 moves each element; 0 for those that are not finite."""
-    scale = np.asarray(np.maximum(np.abs(values, dtype=np.float64), 0.05 * typical_size(values)))
-    scale[~np.isfinite(scale)] = 0.0
+    scale = np.asarray(np.abs(values, dtype=np.float64))
+    np.maximum(scale, 0.05 * typical_size(values), out=scale)
+    if not math.isfinite(scale.sum()):
+        scale[~np.isfinite(scale)] = 0.0
     return scale
 
 
@@ -68,24 +78,28 @@ class Differences:
         self.outputs = outputs
         self.cotangents = cotangents
 
+    def _outputs_at(self, direction: Direction, step: float) -> Outputs:
+        def moved(values: Values, move: Values) -> Values:
+            result = move * step
+            result += values
+            return np.asarray(result, values.dtype)
+
+        return self.function([each if move is None else moved(each, move) for each, move in zip(self.point, direction)])
+
     def slope(self, direction: Direction, step: float) -> Slope | None:
         """None if the function fails or is not finite on either side."""
         try:
-            (ahead, size), (behind, _) = self._change(direction, step), self._change(direction, -step)
+            (ahead, size), (behind, _) = self._change(direction, step, True), self._change(direction, -step, False)
         except OpFailed:
             return None
         if not math.isfinite(ahead + behind):
             return None
         return Slope(step, (ahead - behind) / (2 * step), abs(ahead + behind) / step, 1e-15 * size / step)
 
-    def _change(self, direction: Direction, step: float) -> tuple[float, float]:
+    def _change(self, direction: Direction, step: float, with_size: bool) -> tuple[float, float]:
         """The change of the weighted outputs, and the size of those outputs that changed."""
-        moved = [
-            each if move is None else np.asarray(each + step * move, each.dtype)
-            for each, move in zip(self.point, direction)
-        ]
         change = size = 0.0
-        for after, before, weight in zip(self.function(moved), self.outputs, self.cotangents):
+        for after, before, weight in zip(self._outputs_at(direction, step), self.outputs, self.cotangents):
             if weight is None or before is None:
                 continue
             if after is None or after.shape != before.shape:
@@ -97,8 +111,32 @@ class Differences:
                 delta = np.where(weight == 0, 0.0, delta)
                 part = float(np.vdot(weight, delta))
             change += part
-            size += float(np.abs(before[delta != 0] if delta.any() else before[weight != 0].reshape(-1)[:1]).sum())
+            if with_size:
+                changed = before[delta != 0]
+                size += float(np.abs(changed if changed.size else before[weight != 0].reshape(-1)[:1]).sum())
         return change, size
+
+    def elementwise(self, direction: Direction, step: float) -> Values | None:
+        """The gradient of the one input that moves, supposing that each element affects only the output in its place."""
+        move = next(each for each in direction if each is not None)
+        given = [(at, each) for at, each in enumerate(self.cotangents) if each is not None]
+        if any(weight.shape != move.shape for _, weight in given):
+            return None
+        try:
+            ahead, behind = self._outputs_at(direction, step), self._outputs_at(direction, -step)
+        except OpFailed:
+            return None
+        total = np.zeros(move.shape)
+        for at, weight in given:
+            after, before = ahead[at], behind[at]
+            if after is None or before is None or not after.shape == before.shape == move.shape:
+                return None
+            after -= before
+            after *= weight
+            total += after
+        total /= move
+        total /= 2 * step
+        return total
 
     def judge(self, direction: Direction, claim: float, tolerance: float, steps: Sequence[float] = STEPS) -> Judgement:
         """Whether the slope along `direction` is `claim`.
@@ -114,18 +152,26 @@ class Differences:
                 return Judgement(Outcome.AGREES, slope.central, step)
             slopes.append(slope)
             # Two that agree this closely show a forward that is smooth and in float64; no other step will say more.
-            if len(slopes) == 2 and slope.central and math.isclose(slope.central, slopes[0].central, rel_tol=1e-6):
+            if len(slopes) == 2 and slope.central and _are_one(*slopes):
                 break
         slopes.sort(key=lambda each: each.step)
+        pairs = [(abs(fine.central - coarse.central), fine) for fine, coarse in zip(slopes, slopes[1:])]
         steady = [
-            (abs(fine.central - coarse.central), fine)
-            for fine, coarse in zip(slopes, slopes[1:])
-            if max(abs(fine.central - coarse.central), fine.bend, fine.noise) <= 0.1 * abs(fine.central - claim)
+            (gap, fine) for gap, fine in pairs if max(gap, fine.bend, fine.noise) <= 0.1 * abs(fine.central - claim)
         ]
-        # A forward that rounds looks flat to steps below its rounding, so a slope that larger ones agree on wins.
-        moving = [each for each in steady if each[1].central != 0]
         if steady:
-            best = min(moving or steady, key=lambda each: each[0])[1]
+            best = _most_reliable(steady)
             return Judgement(Outcome.DIFFERS, best.central, best.step)
         bends = slopes and all(each.bend > 0.1 * abs(each.central - claim) for each in slopes)
-        return Judgement(Outcome.KINK if bends else Outcome.UNSETTLED)
+        step = _most_reliable(pairs).step if pairs else STEPS[0]
+        return Judgement(Outcome.KINK if bends else Outcome.UNSETTLED, step=step)
+
+
+def _are_one(fine: Slope, coarse: Slope) -> bool:
+    return math.isclose(fine.central, coarse.central, rel_tol=1e-6, abs_tol=fine.noise)
+
+
+def _most_reliable(pairs: list[tuple[float, Slope]]) -> Slope:
+    """A forward that rounds looks flat to steps below its rounding, so a slope that larger ones agree on wins."""
+    moving = [each for each in pairs if each[1].central != 0]
+    return min(moving or pairs, key=lambda each: each[0])[1]

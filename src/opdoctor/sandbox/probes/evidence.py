@@ -27,8 +27,8 @@ def described(found: Disagreement) -> dict[str, Any]:
         "at": number(found.point[found.position].flat[worst]),
         "actual": number(found.actual.flat[worst]),
         "expected": number(found.expected.flat[worst]),
-        "wrong": int(found.wrong.sum()),
-        "compared": int(np.isfinite(found.expected).sum()),
+        "wrong": found.wrong_count,
+        "compared": int(np.count_nonzero(found.known)),
         "wrong_indices": [_index(int(each), shape) for each in np.flatnonzero(found.wrong)[:_LISTED]],
         "window": _window(found),
     }

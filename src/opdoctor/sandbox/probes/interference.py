@@ -1,38 +1,77 @@
-"""Whether a second call of an op, made before the first one's backward, changes that backward's answer."""
+"""Whether what happens between an op's forward and its backward changes that backward's answer."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from opdoctor.sandbox.probes.adapter import Values
-from opdoctor.sandbox.probes.capture import Randomness
-from opdoctor.sandbox.probes.patterns import same
+from opdoctor.sandbox.probes.capture import Overwrite, Randomness
 from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point, Subject
+from opdoctor.sandbox.probes.tolerance import same
+from opdoctor.sandbox.probes.variations import Variations
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    # An input whose gradient changes, and the name of what was overwritten if that is known.
+    position: int
+    state: str | None = None
+
+
+def disturbance(subject: Subject) -> Disturbance | None:
+    cotangents = subject.cotangents_for(subject.forward(subject.point))
+    for overwrite in subject.capture.overwritten:
+        changed = _changed_by_overwrite(subject, cotangents, overwrite)
+        if changed:
+            return Disturbance(changed[0], overwrite.place.name)
+    changed = _changed_by_second_call(subject, cotangents)
+    return Disturbance(changed[0]) if changed else None
+
+
+def _changed(subject: Subject, usual: list[Values | None], other: list[Values | None]) -> list[int]:
+    return [each for each in subject.positions if not same(usual[each], other[each]) and same(usual[each], usual[each])]
+
+
+def _changed_by_overwrite(subject: Subject, cotangents: Cotangents, overwrite: Overwrite) -> list[int]:
+    """Does again what the program did: give a name that both passes read another value between them."""
+
+    def gradients(is_overwritten: bool) -> list[Values | None]:
+        def call(*tensors: Any) -> list[Any]:
+            overwrite.place.write(overwrite.before)
+            outputs = subject.call(tensors)
+            if is_overwritten:
+                overwrite.place.write(overwrite.after)
+            return outputs
+
+        with subject.running():
+            return subject.adapter.gradients(call, subject.point, subject.tracked, cotangents)
+
+    latest = overwrite.place.read()
+    try:
+        return _changed(subject, gradients(False), gradients(True))
+    except OpFailed:
+        return []
+    finally:
+        overwrite.place.write(latest)
 
 
 def _another_setting(value: Any) -> Any:
     return value * 0.75 if type(value) is float else value
 
 
-def disturbed_input(subject: Subject, other_point: Point) -> int | None:
-    """The position of an input whose gradient the second call changes."""
-    cotangents = subject.cotangents_for(subject.forward(subject.point))
+def _changed_by_second_call(subject: Subject, cotangents: Cotangents) -> list[int]:
+    variations = Variations(subject)
+    other = variations.nearby(amount=0.9) if subject.traits.iterates else variations.spread(1)
     alone = subject.pullback(subject.point, cotangents)
     try:
-        together = _with_second_call(subject, other_point, cotangents, _another_setting)
+        together = _with_second_call(subject, other, cotangents, _another_setting)
     except OpFailed:
-        together = _with_second_call(subject, other_point, cotangents, None)
-    changed = [each for each in subject.positions if _differ(alone[each], together[each])]
-    if not changed:
-        return None
+        together = _with_second_call(subject, variations.nearby(amount=0.3), cotangents, None)
+    changed = _changed(subject, alone, together)
     # State that is meant to move with every call, such as a step counter or a running mean, shows when alone too.
-    again = subject.pullback(subject.point, cotangents)
-    return None if any(_differ(alone[each], again[each]) for each in changed) else changed[0]
-
-
-def _differ(first: Values | None, second: Values | None) -> bool:
-    return first is not None and not same(first, second) and same(first, first)
+    return [] if changed and _changed(subject, alone, subject.pullback(subject.point, cotangents)) else changed
 
 
 def _with_second_call(
@@ -48,7 +87,7 @@ def _with_second_call(
         return [*first, *second]
 
     # Both go backward, the later first, as they would in a program; an op may keep its state on a stack.
-    with subject.running():
+    with subject.running("two calls"):
         return subject.adapter.gradients(
             both, [*subject.point, *other_point], subject.tracked * 2, [*cotangents, *cotangents]
         )

@@ -8,19 +8,15 @@ from typing import Any, Optional
 import numpy as np
 
 from opdoctor.sandbox.probes.adapter import Values
-from opdoctor.sandbox.probes.agreement import Disagreement, Tolerance, differing
-from opdoctor.sandbox.probes.subject import OpFailed, OutOfBudget, Subject, replaced
+from opdoctor.sandbox.probes.agreement import Disagreement, compare
+from opdoctor.sandbox.probes.budget import OutOfBudget
+from opdoctor.sandbox.probes.subject import OpFailed, Subject, replaced
+from opdoctor.sandbox.probes.tolerance import same
 
 Pattern = Optional[dict[str, Any]]
 
-_SAME = Tolerance(2e-3, 1e-3)
 _LISTED = 8
-
-
-def same(first: Values | None, second: Values | None) -> bool:
-    if first is None or second is None or first.shape != second.shape:
-        return False
-    return bool(np.isfinite(first - second).any()) and not differing(first, second, _SAME).any()
+_MANY = 1000
 
 
 def ignores_upstream(subject: Subject, found: Disagreement) -> bool:
@@ -28,12 +24,30 @@ def ignores_upstream(subject: Subject, found: Disagreement) -> bool:
     return bool(found.actual.any()) and same(subject.pullback(found.point, others)[found.position], found.actual)
 
 
-def _known(found: Disagreement) -> Values:
-    return np.asarray(np.isfinite(found.expected) & np.isfinite(found.actual))
-
-
 def _is_widespread(found: Disagreement) -> bool:
-    return 4 * int(found.wrong.sum()) >= int(np.count_nonzero(found.expected[_known(found)]))
+    return 4 * found.wrong_count >= int(np.count_nonzero(found.known & (found.expected != 0)))
+
+
+def _epsilon(subject: Subject, found: Disagreement) -> Pattern:
+    return {"name": "epsilon"} if found.due_to_guard else None
+
+
+def _output_ignored(subject: Subject, found: Disagreement) -> Pattern:
+    """The backward is right for some outputs, and takes no notice of the gradient of the others."""
+    given = [at for at, each in enumerate(found.cotangents) if each is not None]
+
+    def is_ignored(output: int) -> bool:
+        alone = [each if each is None or at == output else 0 * each for at, each in enumerate(found.cotangents)]
+        return not any(each is not None and each.any() for each in subject.pullback(found.point, alone))
+
+    ignored = [each for each in given if is_ignored(each)] if len(given) > 1 else []
+    rest = subject.silencing(ignored)
+    if (
+        0 < len(ignored) < len(given)
+        and not compare(rest, found.point, rest.forward(found.point), only=found.position).disagreements
+    ):
+        return {"name": "output-ignored", "indices": ignored}
+    return None
 
 
 def _zero(subject: Subject, found: Disagreement) -> Pattern:
@@ -46,7 +60,7 @@ def _upstream_unused(subject: Subject, found: Disagreement) -> Pattern:
 
 def _swapped(subject: Subject, found: Disagreement) -> Pattern:
     for other in subject.positions:
-        mine_is_theirs = same(found.actual, found.all_traced[other])
+        mine_is_theirs = same(found.actual, found.all_expected[other])
         if other != found.position and mine_is_theirs and same(found.all_actual[other], found.expected):
             return {"name": "swapped", "other": subject.name_of(other)}
     return None
@@ -64,7 +78,7 @@ def _scaled(subject: Subject, found: Disagreement) -> Pattern:
     if uses > 1 and abs(factor * uses - 1) < 1e-3:
         return {"name": "broadcast-averaged", "factor": factor, "uses": round(uses)}
     # One element is always off by some factor.
-    return {"name": "factor", "factor": factor} if found.wrong.sum() > 1 else None
+    return {"name": "factor", "factor": factor} if found.wrong_count > 1 else None
 
 
 def _redrawn(subject: Subject, found: Disagreement) -> Pattern:
@@ -134,12 +148,14 @@ def _one_slice_of_broadcast(subject: Subject, found: Disagreement) -> Pattern:
 
 
 def _few_elements(subject: Subject, found: Disagreement) -> Pattern:
-    return {"name": "one-element"} if found.wrong.sum() == 1 and found.wrong.size > 16 else None
+    return (
+        {"name": "one-element"} if found.wrong_count == 1 and found.wrong.size > 16 and found.known.sum() > 1 else None
+    )
 
 
 def _region(subject: Subject, found: Disagreement) -> Pattern:
     """The wrong elements are those whose input lies in one range."""
-    known, values = _known(found), found.point[found.position]
+    known, values = found.known, found.point[found.position]
     wrong, right = values[found.wrong], values[known & ~found.wrong]
     elementwise = any(each is not None and each.shape == values.shape for each in found.cotangents)
     if not right.size or not elementwise:
@@ -158,7 +174,7 @@ def _region(subject: Subject, found: Disagreement) -> Pattern:
 
 def _slices(subject: Subject, found: Disagreement) -> Pattern:
     """Whole rows are wrong and the others right."""
-    if found.wrong.ndim < 2 or not _known(found).all():
+    if found.wrong.ndim < 2 or not found.known.all():
         return None
     for axis in range(found.wrong.ndim):
         others = tuple(each for each in range(found.wrong.ndim) if each != axis)
@@ -178,14 +194,16 @@ def _slices(subject: Subject, found: Disagreement) -> Pattern:
 
 
 def _reordered(subject: Subject, found: Disagreement) -> Pattern:
-    whole = _known(found).all() and _is_widespread(found) and found.wrong.sum() > 2
+    whole = found.known.all() and _is_widespread(found) and found.wrong_count > 2
     return {"name": "reordered"} if whole and same(np.sort(found.actual, None), np.sort(found.expected, None)) else None
 
 
 _MOST_TELLING_FIRST: tuple[Callable[[Subject, Disagreement], Pattern], ...] = (
+    _output_ignored,
     _zero,
-    _upstream_unused,
     _swapped,
+    _upstream_unused,
+    _epsilon,
     _scaled,
     _redrawn,
     _transposed,
@@ -198,10 +216,11 @@ _MOST_TELLING_FIRST: tuple[Callable[[Subject, Disagreement], Pattern], ...] = (
 )
 
 
-def pattern_of(subject: Subject, found: Disagreement) -> Pattern:
-    for recognise in _MOST_TELLING_FIRST:
+def pattern_of(found: Disagreement) -> Pattern:
+    is_isolated = found.wrong_count == 1 and np.count_nonzero(found.known) > _MANY
+    for recognise in (_few_elements,) if is_isolated else _MOST_TELLING_FIRST:
         try:
-            pattern = recognise(subject, found)
+            pattern = recognise(found.subject, found)
         except (OpFailed, OutOfBudget):
             continue
         if pattern is not None:

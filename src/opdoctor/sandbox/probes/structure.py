@@ -21,25 +21,35 @@ def symmetrised(values: Values) -> Values:
 
 
 def is_symmetric(values: Values) -> bool:
-    return _is_square(values) and bool(np.abs(values - symmetrised(values)).max() <= _CLOSE * np.abs(values).max())
+    if not _is_square(values) or not np.allclose(
+        values[..., 0, :], values[..., 0], 0, _CLOSE * np.abs(values[..., 0]).max()
+    ):
+        return False
+    return bool(np.abs(values - symmetrised(values)).max() <= _CLOSE * np.abs(values).max())
 
 
 def _is_one(values: Values) -> bool:
     return bool(np.abs(values - 1).max() <= _CLOSE)
 
 
-def keeper(original: Values) -> Callable[[Values], Values] | None:
+def _is_a_placeholder(matrix: Values) -> bool:
+    """All ones, or the identity: symmetric only because that is easy to write."""
+    return bool(matrix.min() == matrix.max()) or not (matrix * (1 - np.eye(matrix.shape[-1]))).any()
+
+
+def keeper(original: Values, is_factorised: bool) -> Callable[[Values], Values] | None:
     """A function that gives a nearby array the structure of `original`; None if that has none."""
     if original.size < 2 or not np.isfinite(original).all() or not original.any():
         return None
-    if is_symmetric(original):
+    is_matrix = _is_square(original) and (is_factorised or not _is_a_placeholder(original))
+    if is_matrix and is_symmetric(original):
         # A congruence keeps a positive definite matrix so.
         def congruent(values: Values) -> Values:
             stretch = 1 + 0.2 * np.tanh(values - original).sum(axis=-1) / original.shape[-1] ** 0.5
             return np.asarray(original * stretch[..., None] * stretch[..., None, :])
 
         return congruent
-    if _is_square(original):
+    if is_matrix:
         for triangle in (np.tril, np.triu):
             if np.array_equal(triangle(original), original):
                 return triangle

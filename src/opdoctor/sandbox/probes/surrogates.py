@@ -10,126 +10,223 @@ from functools import cached_property
 
 import numpy as np
 
-from opdoctor.sandbox.probes import patterns
 from opdoctor.sandbox.probes.adapter import Values
-from opdoctor.sandbox.probes.agreement import Disagreement
+from opdoctor.sandbox.probes.agreement import LARGE, Disagreement, compare
 from opdoctor.sandbox.probes.differences import scale_of
-from opdoctor.sandbox.probes.subject import OpFailed, Point, Subject, replaced
+from opdoctor.sandbox.probes.excuses import is_steep_beyond_a_clamp
+from opdoctor.sandbox.probes.first_order import Undecided
+from opdoctor.sandbox.probes.jumps import TINY_STEP, flat_output, share_of_jumps
+from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point, replaced
+from opdoctor.sandbox.probes.tolerance import same
 from opdoctor.sandbox.probes.variations import Variations
 
 # No estimator looks like these, whatever its forward.
-_PLAIN_MISTAKES = {"sign", "factor", "swapped", "upstream-unused", "transposed", "duplicates", "random", "reordered"}
-_INTERVALS = 12
-_HALVINGS = 16
-_LARGEST_SEARCHED = 200_000
-_TINY_STEP = 1e-7
+_PLAIN_MISTAKES = {
+    "duplicates",
+    "factor",
+    "random",
+    "reordered",
+    "sign",
+    "swapped",
+    "transposed",
+    "upstream-unused",
+    "zero",
+}
+# Shares of the output's movement that come in jumps: enough beside a call that rounds, and enough by themselves.
+_SOME_JUMPS, _MOSTLY_JUMPS = 0.15, 0.4
+_FAINT = 1e-9
 
 
 class Surrogates:
-    def __init__(self, subject: Subject, variations: Variations, found: Sequence[Disagreement]) -> None:
-        self.subject = subject
-        self.variations = variations
+    """`found` are the disagreements at one point."""
+
+    def __init__(self, found: Sequence[Disagreement]) -> None:
         self.found = found
+        self.subject = found[0].subject
+        self._flat: dict[int, bool] = {}
 
     def kind_of(self, found: Disagreement, pattern: str | None) -> str | None:
+        """None for a mistake. Raises `Undecided` where a mistake and an estimator would behave alike."""
+        try:
+            return self._kind_of(found, pattern)
+        except OpFailed:
+            return None
+
+    def _kind_of(self, found: Disagreement, pattern: str | None) -> str | None:
         if self._is_identity:
-            return "identity"
+            return None if pattern == "swapped" else "identity"
+        if found.wrong.size >= LARGE and found.wrong_count == 1:
+            return None
+        beside_flat = any(other is not found and self._is_flat_in(other) for other in self.found)
         if self._is_flat_in(found):
+            if not beside_flat and len(found.point) > 1 and self._ignores_input(found):
+                # A side loss may be given a fixed gradient; any other for an input that plays no part is a mistake.
+                return "flat" if pattern == "upstream-unused" else None
             # An estimator still has to follow the chain rule.
             return None if pattern == "upstream-unused" else "flat"
-        if self._passes_through(found) and self._is_clamp(found):
+        if (_passes_through(found) and self._is_clamp(found)) or is_steep_beyond_a_clamp(found):
             return "clamp"
-        beside_flat_input = any(other is not found and self._is_flat_in(other) for other in self.found)
-        if (pattern in _PLAIN_MISTAKES and not beside_flat_input) or self.subject.size > _LARGEST_SEARCHED:
+        if self._is_clipped(found) or (pattern not in _PLAIN_MISTAKES and self._is_capped(found)):
+            return "clipped"
+        if found.returned_none:
+            # A step size that is computed from the input is usually held constant; a parameter would never train.
+            return "inner-step" if beside_flat and not self.subject.capture.inputs[found.position].is_leaf else None
+        if beside_flat:
+            return "inner-step" if share_of_jumps(found) else None
+        if pattern in _PLAIN_MISTAKES or not self.subject.traits.may_jump:
             return None
-        if found.returned_none and beside_flat_input:
-            return "inner-step"
-        share = self._share_of_jumps(found)
-        return (
-            "inner-step" if share > 0.4 or (share > 0 and (beside_flat_input or self._passes_through(found))) else None
-        )
+        return "inner-step" if self._has_inner_step(found) else None
+
+    def _has_inner_step(self, found: Disagreement) -> bool:
+        steps = self._flat_outputs(found)
+        if steps:
+            # With the flat outputs set aside, the others must be right, or have jumps of their own.
+            rest = self.subject.silencing(steps)
+            others = compare(rest, found.point, rest.forward(found.point), only=found.position).disagreements
+            return not others or share_of_jumps(others[0]) > 0
+        share = share_of_jumps(found)
+        if not share:
+            return False
+        if _passes_through(found) or _fills_only_flat_elements(found):
+            return True
+        if self.subject.traits.rounds and share > _SOME_JUMPS and not _is_right_in_places(found):
+            return True
+        # What remains selects, as top-k does, or quantises by comparisons. An estimator gives the unselected a share.
+        supplies_more = bool(found.actual[found.expected == 0].any()) or bool(found.expected.all())
+        if share <= _MOSTLY_JUMPS or not supplies_more or self._keeps_elements_apart(found):
+            return False
+        if _passes_through(found, masked=True):
+            return True
+        raise Undecided("jumps", self.subject.name_of(found.position))
 
     @cached_property
     def _elsewhere(self) -> list[Point]:
-        return [self.variations.spread(0), self.variations.spread(1)]
-
-    def _flat_output(self, point: Point) -> Values:
-        outputs = [each.reshape(-1) for each in self.subject.forward(point) if each is not None]
-        return np.asarray(np.nan_to_num(np.concatenate(outputs), posinf=0.0, neginf=0.0))
+        variations = Variations(self.subject)
+        return [variations.spread(round_) for round_ in range(1 if self.subject.size >= LARGE else 2)]
 
     @cached_property
     def _is_identity(self) -> bool:
         """Every output is one of the inputs, and not only on the program's data."""
 
-        def holds_at(point: Point) -> bool:
-            outputs = (each for each in self.subject.forward(point) if each is not None)
-            return all(any(out.shape == x.shape and np.allclose(out, x, 1e-6, 0) for x in point) for out in outputs)
+        def is_one_of(output: Values, point: Point) -> bool:
+            alike = [each for each in point if each.shape == output.shape]
+            return any(same(output.flat[:8], each.flat[:8]) and np.allclose(output, each, 1e-6, 0) for each in alike)
 
+        def holds_at(point: Point) -> bool:
+            return all(each is None or is_one_of(each, point) for each in self.subject.forward(point))
+
+        return holds_at(self.found[0].point) and all(map(holds_at, self._elsewhere))
+
+    def _moved(self, point: Point, position: int, where: Values | bool = True) -> Point:
+        values = point[position]
+        step = TINY_STEP if self.subject.in_float64 else 1e-5
+        return replaced(point, position, values + step * where * scale_of(values) * self.subject.signed(values.shape))
+
+    def _flat_outputs(self, found: Disagreement) -> set[int]:
+        """Those that a small move of this input leaves alone."""
+        flat = {at for at, each in enumerate(found.cotangents) if each is not None}
+        for point in [found.point, *self._elsewhere] if len(flat) > 1 else []:
+            flat -= self._outputs_moved(point, found.position)
+        return (
+            flat
+            if len(found.cotangents) > 1 and len(flat) < sum(each is not None for each in found.cotangents)
+            else set()
+        )
+
+    def _outputs_moved(self, point: Point, position: int) -> set[int]:
         try:
-            return holds_at(self.found[0].point) and all(map(holds_at, self._elsewhere))
+            pairs = zip(self.subject.forward(point), self.subject.forward(self._moved(point, position)))
         except OpFailed:
-            return False
+            return set()
+        return {at for at, (before, after) in enumerate(pairs) if before is not None and _has_moved(before, after)}
 
     def _is_flat_in(self, found: Disagreement) -> bool:
-        if np.nan_to_num(found.expected).any():
-            return False
-        for point in self._elsewhere:
-            values = point[found.position]
-            moved = values + _TINY_STEP * scale_of(values) * self.subject.signed(values.shape)
-            try:
-                changed = self._flat_output(replaced(point, found.position, moved)) != self._flat_output(point)
-            except OpFailed:
-                continue
-            # Among very many elements, one may cross a step.
-            if changed.sum() > changed.size // 10_000:
-                return False
-        return True
+        if found.position not in self._flat:
+            faint = 1e-7 * abs(float(found.actual.flat[found.worst]))
+            is_zero_here = not (np.abs(found.expected) > faint).any()
+            moved = (self._outputs_moved(point, found.position) for point in self._elsewhere)
+            self._flat[found.position] = is_zero_here and not any(moved)
+        return self._flat[found.position]
 
-    @staticmethod
-    def _passes_through(found: Disagreement) -> bool:
-        return any(patterns.same(found.actual, each) for each in found.cotangents)
+    def _ignores_input(self, found: Disagreement) -> bool:
+        values, usual = found.point[found.position], flat_output(self.subject, found.point)
+        far = (replaced(found.point, found.position, each) for each in (-values - 1, 30 * values + 1))
+        return all(np.array_equal(flat_output(self.subject, point), usual) for point in far)
+
+    def _keeps_elements_apart(self, found: Disagreement) -> bool:
+        """Between jumps, each output follows only the input in its place. A quantiser's all follow one scale."""
+        usual, values = flat_output(self.subject, found.point), found.point[found.position]
+        if usual.size != values.size:
+            return False
+        half = np.arange(values.size).reshape(values.shape) % 2 == 0
+        return all(
+            not (flat_output(self.subject, self._moved(found.point, found.position, part)) != usual)[
+                ~part.ravel()
+            ].any()
+            for part in (half, ~half)
+        )
 
     def _is_clamp(self, found: Disagreement) -> bool:
         """Clamping at 0 alone is a ReLU, and passing its gradient through is the classic forgotten mask."""
         bounds = set()
         for point in [found.point, *self._elsewhere]:
-            values, out = point[found.position].reshape(-1), self._flat_output(point)
+            values, out = point[found.position].reshape(-1), flat_output(self.subject, point)
             if out.shape != values.shape:
                 return False
             bounds |= set(np.unique(out[out != values])[:3].tolist())
         return len(bounds) <= 2 and bounds != {0.0}
 
-    def _share_of_jumps(self, found: Disagreement) -> float:
-        """How much of the output's movement, along a long straight path of this input, comes in jumps."""
-        start = found.point[found.position]
-        end = start * 2 ** self.subject.signed(start.shape)
-        if start.min() < 0:
-            end = np.where(self.subject.random.random(start.shape) < 0.5, end, -end)
+    def _pulled_back(self, found: Disagreement, cotangents: Cotangents) -> Values | None:
+        return self.subject.pullback(found.point, cotangents)[found.position]
 
-        def output_at(fraction: float) -> Values:
-            return self._flat_output(replaced(found.point, found.position, start + fraction * (end - start)))
+    def _is_clipped(self, found: Disagreement) -> bool:
+        """It is right for a faint incoming gradient, or for a positive one, and holds back the rest."""
+        if (np.abs(found.actual[found.wrong]) > np.abs(found.expected[found.wrong])).any():
+            return False
+        faint = self._pulled_back(found, [None if each is None else each * _FAINT for each in found.cotangents])
+        if same(faint, found.expected * _FAINT):
+            return True
+        # Guided backpropagation.
+        incoming = next(
+            (each for each in found.cotangents if each is not None and each.shape == found.actual.shape), None
+        )
+        return incoming is not None and bool(found.actual.any()) and same(found.actual, found.expected * (incoming > 0))
 
-        try:
-            marks = np.linspace(0, 1, _INTERVALS + 1)
-            changes = np.diff([output_at(mark) for mark in marks], axis=0)
-            middles = (marks[:-1] + marks[1:]) / 2
-            smooth = np.array([output_at(t + _TINY_STEP) - output_at(t) for t in middles]) / (_TINY_STEP * _INTERVALS)
-            jumps = np.abs(changes - smooth)
-            interval, element = np.unravel_index(int(jumps.argmax()), jumps.shape)
-            low, high = float(marks[interval]), float(marks[interval + 1])
-            # A steep stretch also looks like a jump, until it is magnified.
-            before, after = output_at(low)[element], output_at(high)[element]
-            slope = smooth[interval, element] * _INTERVALS
-            for _ in range(_HALVINGS):
-                middle = (low + high) / 2
-                between, drift = output_at(middle)[element], slope * (middle - low)
-                if abs(between - before - drift) > abs(after - between - drift):
-                    high, after = middle, between
-                else:
-                    low, before = middle, between
-        except (OpFailed, ValueError):
-            return 0.0
-        # Magnified, a slope's gap vanishes and a pole's grows; only a jump's stays.
-        if not max(0.02 * jumps.max(), 1e-3 * np.abs(changes).max()) < abs(after - before) < 4 * jumps.max():
-            return 0.0
-        return float(jumps.sum() / (jumps.sum() + np.abs(smooth).sum()))
+    def _is_capped(self, found: Disagreement) -> bool:
+        """The slope of an elementwise op is the true one up to a bound, and stays there while the true one grows."""
+        if found.wrong.size >= LARGE or [each.shape for each in found.cotangents if each is not None] != [
+            found.wrong.shape
+        ]:
+            return False
+        (incoming,) = (each for each in found.cotangents if each is not None)
+        mine, true = (found.actual / incoming)[found.known], (found.expected / incoming)[found.known]
+        cap = float(np.abs(mine).max())
+        beyond = np.abs(true[np.abs(true) > cap])
+        keeps_growing = beyond.size == 1 or (beyond.size > 1 and np.unique(beyond.round(6)).size > 0.9 * beyond.size)
+        is_far_out = cap >= 10 and beyond.size < true.size
+        return keeps_growing and is_far_out and same(mine, np.clip(true, -cap, cap))
+
+
+def _has_moved(before: Values, after: Values | None) -> bool:
+    if after is None or after.shape != before.shape:
+        return True
+    # Adding a value and taking it away again leaves rounding; among very many elements, one may cross a step.
+    moved = np.abs(after - before) > 1e-13 * np.abs(before[np.isfinite(before)]).max(initial=0.0)
+    return int(np.count_nonzero(moved)) > moved.size // 10_000
+
+
+def _passes_through(found: Disagreement, masked: bool = False) -> bool:
+    alike = [each for each in found.cotangents if each is not None and each.shape == found.actual.shape]
+    return any(same(found.actual, each * (found.actual != 0) if masked else each) for each in alike)
+
+
+def _fills_only_flat_elements(found: Disagreement) -> bool:
+    """Sparse training gives the pruned weights a gradient too, and leaves that of the others exact."""
+    flat = found.expected == 0
+    return bool(found.wrong[flat].all() and flat.any() and not found.wrong[~flat].any())
+
+
+def _is_right_in_places(found: Disagreement) -> bool:
+    """An estimator is hardly ever the true gradient, except where both are zero."""
+    matters = found.known & (found.expected != 0)
+    return 4 * int(np.count_nonzero(matters & ~found.wrong)) > found.wrong.size

@@ -35,18 +35,69 @@ REASONS = {
     "no-inputs": Message(
         "Nothing calls it, and we found no inputs that it accepts.", "代码中没有调用它，我们也没能找到它能接受的输入。"
     ),
+    "depends-on-inputs": Message(
+        "Nothing calls it. Its backward is wrong on the inputs that we guessed first and right for `{detail}`, and we "
+        "cannot tell which it is meant for.",
+        "代码中没有调用它。它的反向在我们最先猜测的输入上是错的，对 `{detail}` 却是对的，我们无法判断它是为哪种输入设计的。",
+    ),
+    "backward-raises": Message("Its backward fails ({detail}).", "它的反向会出错（{detail}）。"),
+    "unconverged": Message(
+        "Its backward is the gradient of the converged solution, but the forward stops well short of that.",
+        "它的反向是收敛解的梯度，但前向在远未收敛时就停止了。",
+    ),
+    "unused-output": Message(
+        "Its backward ignores the gradient of output {detail} (counting tensors from 0), which this program does not "
+        "use. The rest is right; whether that output is meant to carry a gradient we cannot tell.",
+        "它的反向没有用到第 {detail} 个输出（张量从 0 数起）的梯度，本程序也没有用到这个输出。其余部分是对的；"
+        "我们无法判断这个输出是否应当传递梯度。",
+    ),
+    "stateful": Message(
+        "Its backward differs from the true gradient, but it keeps running state that it may mean to hold constant.",
+        "它的反向与真实梯度不同，但它维护着随调用更新的状态，可能是有意把该状态当作常量。",
+    ),
+    "jumps": Message(
+        "Its forward moves in jumps with `{detail}` and its backward is not the true gradient; an estimator and a "
+        "mistake would look alike here.",
+        "它的前向随 `{detail}` 跳变，反向也不是真实梯度；在这种情况下，替代梯度和错误无法区分。",
+    ),
+    "approximate": Message(
+        "It is right up to a small approximation, an epsilon or a solver's tolerance.",
+        "除了微小的近似、epsilon 或求解器容差之外，它是对的。",
+    ),
+    "fewer-samples": Message(
+        "It is slow, so it was checked on the first samples of the batch.",
+        "它运行较慢，因此只在批次的前几个样本上做了检查。",
+    ),
     "stopped": Message("The run was stopped first.", "在此之前运行就被终止了。"),
     "surrogate": Message("It is a surrogate gradient.", "它是替代梯度。"),
 }
 GIVE_A_DRIVER = Message(
     "Call it once on a small, typical input and run its backward.", "请用一个小而典型的输入调用它一次，并运行它的反向。"
 )
+FIRST_FAILURE = Message("Our first try failed with: {detail}", "第一次尝试的错误是：{detail}")
+BACKWARD_RAISES = Message(
+    "The program never runs the backward of `{op}`, and it fails when we do: {detail}",
+    "程序没有运行过 `{op}` 的反向，而我们运行它时出错了：{detail}",
+)
+ADVICE = {
+    **dict.fromkeys(("no-inputs", "raised", "depends-on-inputs"), GIVE_A_DRIVER),
+    "unconverged": Message("Run more iterations, or tighten the tolerance.", "请增加迭代次数，或收紧容差。"),
+    "unused-output": Message(
+        "Mark that output as non-differentiable, or add its share.",
+        "请把这个输出标记为不可导，或者加上它的那一份梯度。",
+    ),
+}
 _NOTHING_TO_CHECK = {"no-backward", "nothing-differentiable"}
 _WORST_FIRST = ("failed", "skipped", "passed")
 
 
 def _reason(probe: Probe) -> Message | None:
-    return REASONS[probe.reason](detail=probe.detail) if probe.reason in REASONS else None
+    reason = REASONS[probe.reason](detail=probe.detail) if probe.reason in REASONS else None
+    return (
+        reason + FIRST_FAILURE(detail=probe.detail)
+        if reason and probe.reason == "no-inputs" and probe.detail
+        else reason
+    )
 
 
 def _worst_of_each(facts: Facts) -> list[Probe]:
@@ -113,14 +164,17 @@ def check(facts: Facts) -> Iterator[Finding | CheckResult]:
         reason = _reason(probe)
         yield CheckResult(probe.check, probe.outcome, probe.op, reason)
         needed = probe.check == "gradient" or probe.asked
-        if probe.outcome == "skipped" and needed and probe.reason not in _NOTHING_TO_CHECK and not stopped_anyway:
+        if probe.reason == "backward-raises":
+            message = BACKWARD_RAISES(op=probe.op, detail=probe.detail)
+            yield Finding("runtime-error", Severity.ERROR, message, line=probe.line or probe.backward_line, op=probe.op)
+        elif probe.outcome == "skipped" and needed and probe.reason not in _NOTHING_TO_CHECK and not stopped_anyway:
             message = (UNCHECKED if probe.check == "gradient" else ORDER_UNCHECKED)(op=probe.op)
             yield Finding(
                 CODE,
                 Severity.WARNING,
                 message + reason if reason else message,
                 line=probe.line or probe.backward_line,
-                advice=GIVE_A_DRIVER if probe.reason in ("no-inputs", "raised") else None,
+                advice=ADVICE.get(probe.reason or ""),
                 op=probe.op,
                 implies=Verdict.INCONCLUSIVE,
             )

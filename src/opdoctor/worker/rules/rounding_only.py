@@ -73,7 +73,7 @@ def _failed_at(facts: Facts) -> int | None:
 def check(facts: Facts) -> Iterator[Finding]:
     line = _failed_at(facts)
     gradients = [probe for probe in facts.of(Probe) if probe.check == "gradient"]
-    if line is None or any(probe.outcome != "passed" or probe.reason for probe in gradients):
+    if line is None or any(probe.outcome != "passed" or probe.reason == "surrogate" for probe in gradients):
         return
     is_gradcheck = bool(facts.of(UserCheck)) or (facts.error is not None and facts.error.type == "GradcheckError")
     if not (gradients or is_gradcheck):

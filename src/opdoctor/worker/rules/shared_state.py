@@ -16,6 +16,15 @@ OVERWRITTEN = Message(
     "`{op}` 把{state}保存在了本次调用的上下文之外。如果在第一次调用的反向之前又调用了一次，它就会被覆盖，"
     "第一次调用中 `{input}` 的梯度随之出错。",
 )
+CHANGED_BETWEEN = Message(
+    "The forward and the backward of `{op}` both read `{state}`, and the program changes it between the two, so the "
+    "gradient for `{input}` is not that of the forward that ran.",
+    "`{op}` 的前向和反向都会读取 `{state}`，而程序在两者之间修改了它，因此 `{input}` 的梯度与实际运行的前向不符。",
+)
+NOT_YET = Message(
+    "This program calls each instance only once before its backward, so its gradients are right for now.",
+    "这个程序在每次反向之前只调用每个实例一次，因此目前的梯度是对的。",
+)
 NAMED, UNNAMED = Message("`{name}`", " `{name}` "), Message("something that its backward needs", "反向所需的内容")
 ON_CONTEXT = Message(
     "Keep it on `ctx`, which belongs to one call.", "请把它保存在 `ctx` 上，每次调用都有自己的 `ctx`。"
@@ -23,12 +32,16 @@ ON_CONTEXT = Message(
 RECOMPUTE = Message(
     "Compute it again in `bprop`, from the inputs and `out`.", "请在 `bprop` 中根据输入和 `out` 重新计算它。"
 )
+PASS_IN = Message("Pass it to the op as an input.", "请把它作为输入传给算子。")
 READ_HERE = Message("backward reads it here", "反向在这里读取它")
 
 
 class Interference(AboutOp):
     kind = "interference"
     input: Name
+    state: Name | None = None
+    # The program itself overwrites it, and not only our second call.
+    happened: bool = False
 
 
 def _last_name(node: ast.expr) -> str | None:
@@ -102,14 +115,35 @@ def _store_and_read(facts: Facts, found: Interference) -> tuple[ast.expr, ast.ex
 def check(facts: Facts) -> Iterator[Finding]:
     for found in facts.of(Interference):
         store, read = _store_and_read(facts, found) or (None, None)
+        if store is None and found.state is not None:
+            yield _changed_by_program(facts, found, found.state)
+            continue
         name = facts.source.quote(store)
+        message = OVERWRITTEN(op=found.op, state=NAMED(name=name) if name else UNNAMED, input=found.input)
+        # A Cell has no context, and a network usually has an instance for each use.
+        is_latent = not found.happened and (name or "").startswith("self.")
         yield Finding(
             "shared-state",
-            Severity.ERROR,
-            OVERWRITTEN(op=found.op, state=NAMED(name=name) if name else UNNAMED, input=found.input),
+            Severity.WARNING if is_latent else Severity.ERROR,
+            message + NOT_YET if is_latent else message,
             line=store.lineno if store else found.forward_line,
             advice=RECOMPUTE if facts.environment.framework == "mindspore" else ON_CONTEXT,
             op=found.op,
             related=[(read.lineno, READ_HERE)] if read else [],
             evidence={"state": name, "input": found.input},
         )
+
+
+def _changed_by_program(facts: Facts, found: Interference, state: str) -> Finding:
+    backward = facts.source.function_at(found.backward_line)
+    nodes = ast.walk(backward) if backward else ()
+    reads = (node.lineno for node in nodes if isinstance(node, ast.Attribute | ast.Name) and _last_name(node) == state)
+    return Finding(
+        "shared-state",
+        Severity.ERROR,
+        CHANGED_BETWEEN(op=found.op, state=state, input=found.input),
+        line=min(reads, default=found.backward_line),
+        advice=PASS_IN if facts.environment.framework == "mindspore" else ON_CONTEXT,
+        op=found.op,
+        evidence={"state": state, "input": found.input},
+    )

@@ -23,6 +23,10 @@ STEPS = {
         "The forward of `{op}` clamps `{inputs}`, and its backward lets the gradient through beyond the bounds too.",
         "`{op}` 的前向截断了 `{inputs}`，而它的反向在边界之外也让梯度通过。",
     ),
+    "clipped": Message(
+        "The backward of `{op}` gives the true gradient of `{inputs}` within a range, and clips it beyond.",
+        "`{op}` 的反向在一定范围内给出 `{inputs}` 的真实梯度，超出范围时则将其裁剪。",
+    ),
     "inner-step": Message(
         "The forward of `{op}` moves in jumps with `{inputs}`, and its backward supplies a derivative for them.",
         "`{op}` 的前向随 `{inputs}` 跳变，它的反向为这些跳变提供了替代导数。",
@@ -36,7 +40,7 @@ TAKEN_AS_MEANT = Message(
 
 class Surrogate(Disagreement):
     kind = "surrogate"
-    step: Literal["identity", "flat", "clamp", "inner-step"]
+    step: Literal["identity", "flat", "clamp", "clipped", "inner-step"]
 
 
 @rule(

@@ -20,6 +20,14 @@ HIDDEN_BY = {
         "Your own data hides this; it shows on other values, here {at}.",
         "你自己的数据掩盖了这个问题；换成其他数值（这里是 {at}）就会暴露。",
     ),
+    "mask": Message(
+        "An input that is all ones hides this; it shows once that holds some zeros.",
+        "某个全为 1 的输入掩盖了这个问题；只要其中含有 0 就会暴露。",
+    ),
+    "settings": Message(
+        "A setting of 1.0 hides this; it shows with another value.",
+        "取值为 1.0 的参数掩盖了这个问题；换成其他值就会暴露。",
+    ),
     "batch": Message(
         "Your batch of one hides this; it shows on a batch of {size}.",
         "批大小为 1 掩盖了这个问题；批大小为 {size} 时就会暴露。",
@@ -37,6 +45,20 @@ PATTERNS = {
             "它没有用到上游梯度，因此只有上游梯度全为 1（例如紧接 `sum()`）时才是对的。",
         ),
         Message("Multiply by the incoming gradient.", "请乘上上游梯度。"),
+    ),
+    "output-ignored": (
+        Message(
+            "It ignores the incoming gradient of output {indices} (counting tensors from 0), which the program uses.",
+            "它没有用到第 {indices} 个输出（张量从 0 数起）的上游梯度，而程序用到了这个输出。",
+        ),
+        Message("Add the share of every output.", "请把每个输出的那一份都加上。"),
+    ),
+    "epsilon": (
+        Message(
+            "The forward and the backward use an epsilon differently, and on these inputs that matters.",
+            "前向和反向对 epsilon 的用法不一致，而在这些输入上它的影响不可忽略。",
+        ),
+        Message("Use the same epsilon, in the same place, in both.", "请在两者的相同位置使用相同的 epsilon。"),
     ),
     "swapped": (
         Message("The gradients of `{input}` and `{other}` are swapped.", "`{input}` 和 `{other}` 的梯度互换了。"),
@@ -130,6 +152,11 @@ DERIVE_AGAIN = Message(
     "Derive this statement again from the forward; the two gradients side by side show where they part.",
     "请对照前向重新推导这条语句；把两个梯度并排比较可以看出它们在哪里不同。",
 )
+MENDED_BY = Message(
+    "With `{after}` in place of `{before}`, this gradient came out right on the same inputs.",
+    "把 `{before}` 换成 `{after}` 之后，在相同的输入上这个梯度就是对的。",
+)
+_LONGEST_MEND = 100
 RETURNED_HERE = Message("it is returned here", "它在这里被返回")
 CALLED_HERE = Message("`{op}` is called here", "在这里调用了 `{op}`")
 
@@ -214,12 +241,15 @@ def check(facts: Facts) -> Iterator[Finding]:
             message += HIDDEN_BY[wrong.variation](at=shown(wrong.at), size=wrong.shape[0] if wrong.shape else 1)
         line = wrong.blamed_line(facts.source)
         related = [(wrong.return_line, RETURNED_HERE), (wrong.call_line, CALLED_HERE(op=wrong.op))]
+        advice = described[1] if described else DERIVE_AGAIN
+        if wrong.mend and len(wrong.mend.after) <= _LONGEST_MEND:
+            advice = MENDED_BY(before=wrong.mend.before, after=wrong.mend.after)
         yield Finding(
             "wrong-gradient",
             Severity.ERROR,
             message,
             line=line,
-            advice=described[1] if described else DERIVE_AGAIN,
+            advice=advice,
             op=wrong.op,
             related=[(other, note) for other, note in related if other and other != line],
             evidence=wrong.evidence(),

@@ -62,12 +62,26 @@ class Window(BaseModel):
     expected: list[Number] = Field(max_length=16_384)
 
 
+class Mend(BaseModel):
+    """An expression of the backward, and one with which the gradient came out right."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    line: Line
+    column: int
+    end_line: Line
+    end_column: int
+    before: Name
+    after: Name
+
+
 class Disagreement(AboutOp):
     input: Name
     pattern: Pattern | None = None
     line: Line | None = None
     return_line: Line | None = None
-    variation: Literal["nearby", "values", "batch"] | None = None
+    mend: Mend | None = None
+    variation: Literal["nearby", "values", "batch", "mask", "settings"] | None = None
     shape: list[int]
     index: list[int]
     at: Number

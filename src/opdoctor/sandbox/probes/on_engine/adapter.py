@@ -14,8 +14,7 @@ from opdoctor.sandbox.engine.backward import backward
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.probes.adapter import Values
-from opdoctor.sandbox.probes.agreement import Disagreement
-from opdoctor.sandbox.probes.on_engine import blame
+from opdoctor.sandbox.probes.on_engine.frozen_values import frozen_value
 from opdoctor.sandbox.probes.subject import Subject
 
 Op = Callable[..., Sequence[Any]]
@@ -78,11 +77,11 @@ class EngineAdapter:
     def in_float64(self) -> AbstractContextManager[object]:
         return state.changed(precise=True)
 
-    def blame(self, subject: Subject, found: Disagreement, pattern: str | None) -> dict[str, Any]:
-        return blame.wrong_statement(subject, found, pattern)
+    def work_done(self) -> int:
+        return state.work
 
     def blame_constant(self, subject: Subject) -> dict[str, Any]:
-        return blame.frozen_value(subject)
+        return frozen_value(subject)
 
 
 def _tensors(arrays: Sequence[Values | None]) -> list[Tensor | None]:

@@ -1,4 +1,4 @@
-"""One run of a user's backward, recorded call by call, optionally with one call's result altered."""
+"""One run of a user's backward, recorded call by call."""
 
 from __future__ import annotations
 
@@ -25,7 +25,6 @@ class Step:
     # The line in the backward's own body, though the call may be made by a helper.
     line: int | None
     inputs: list[Tensor]
-    result: Tensor | None
     # For each input, the step that last gave its memory a value; None if it comes from outside the backward.
     sources: list[Step | None]
 
@@ -33,12 +32,7 @@ class Step:
 @dataclass
 class Recording(Listener):
     subject: Subject
-    # The number of a step, and what to do to its result.
-    alteration: tuple[int, Callable[[Step], None]] | None = None
     steps: list[Step] = field(default_factory=list)
-    incoming: list[Storage] = field(default_factory=list)
-    # The step that made each returned gradient, by the position of its input.
-    producers: dict[int, Step | None] = field(default_factory=dict)
     return_line: int | None = None
     save_line: int | None = None
     names: dict[Storage, str] = field(default_factory=dict)
@@ -50,9 +44,8 @@ class Recording(Listener):
             return run()
 
     def backward_started(self, call: CustomCall, incoming: Sequence[Tensor | None]) -> None:
-        if self._active is None and not self.producers and call.op.name == self.subject.capture.name:
+        if self._active is None and not self.steps and call.op.name == self.subject.capture.name:
             self._active = call
-            self.incoming = [each.storage for each in incoming if each is not None]
 
     def _source_of(self, tensor: Tensor) -> Step | None:
         made, written = self._latest.get(tensor), self._latest.get(tensor.storage)
@@ -64,13 +57,9 @@ class Recording(Listener):
         line = next((frame.f_lineno for frame in program.frames() if frame is self._active.frame), call.line)
         results = [each for each in (result if isinstance(result, (list, tuple)) else [result]) if type(each) is Tensor]
         written = [each for each in inputs[:1] if each.storage.writer is call]
-        step = Step(
-            len(self.steps), call, line, inputs, results[0] if results else None, [*map(self._source_of, inputs)]
-        )
+        step = Step(len(self.steps), call, line, inputs, [*map(self._source_of, inputs)])
         self.steps.append(step)
         self._latest.update(dict.fromkeys([*results, *(each.storage for each in written)], step))
-        if self.alteration is not None and self.alteration[0] == step.number:
-            self.alteration[1](step)
 
     def backward_finished(
         self, call: CustomCall, incoming: Sequence[Tensor | None], results: Sequence[Tensor | None]
@@ -79,19 +68,5 @@ class Recording(Listener):
             return
         self._active = None
         self.return_line, self.save_line = call.return_line, call.saved.line
-        for connected, result in zip(call.connected, results):
-            position = next(index for index, each in enumerate(call.inputs) if each is connected)
-            self.producers[position] = None if result is None else self._source_of(result)
         variables = call.frame.f_locals.items() if call.frame is not None else ()
         self.names = {value._tensor.storage: name for name, value in variables if isinstance(value, Handle)}
-
-
-def history(step: Step | None) -> list[Step]:
-    """`step` and every step that it was computed from, latest first."""
-    found = set() if step is None else {step}
-    unexplored = list(found)
-    while unexplored:
-        fresh = {source for source in unexplored.pop().sources if source is not None} - found
-        found |= fresh
-        unexplored += fresh
-    return sorted(found, key=lambda each: -each.number)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,20 +17,26 @@ from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.observation.observer import Observer
 from opdoctor.sandbox.probes.capture import Capture, Captures, Input, Randomness, with_slots
 from opdoctor.sandbox.probes.on_engine.adapter import EngineAdapter
+from opdoctor.sandbox.probes.overwrites import OverwriteWatch
 from opdoctor.sandbox.probes.session import probe_all
 
 _MAX_AWAITED = 64
 
 
 class OpWatcher(Observer):
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, captures: Captures | None = None) -> None:
+        self._dialect = dialect
         self.adapter = EngineAdapter(dialect)
-        self.captures = Captures()
+        self.captures = captures or Captures()
+        self._overwrites = OverwriteWatch()
+        self._latest_call: dict[int, Call] = {}
         self._capture_of: WeakKeyDictionary[CustomCall, Capture] = WeakKeyDictionary()
         # Backward calls that ran with `create_graph`, until a later pass turns out to differentiate them.
         self._awaited: dict[Call, Capture] = {}
 
     def forward_started(self, call: CustomCall) -> None:
+        self.captures.called.add(call.op.name)
+        self._latest_call[id(call.op.owner)] = call.call
         needs_gradient = any(each.needs_gradient for each in call.inputs)
         if call.call.scope is not None and not needs_gradient:
             return
@@ -40,7 +47,10 @@ class OpWatcher(Observer):
         described = [(each.tensor.shape, each.tensor.dtype, each.needs_gradient) for each in call.inputs]
         kind = Captures.kind(op.name, op.owner, [args, kwargs], described)
         if kind not in self.captures.kept and self.captures.has_room(kind, needs_gradient):
-            inputs = [Input(i.name, self.adapter.array(i.handle).copy(), i.needs_gradient) for i in call.inputs]
+            inputs = [
+                Input(each.name, self.adapter.array(each.handle).copy(), each.needs_gradient, each.tensor.is_leaf)
+                for each in call.inputs
+            ]
             functions = op.forward, op.backward, op.invoke, op.trace
             randomness = Randomness(self.adapter)
             self.captures.kept[kind] = Capture(
@@ -55,11 +65,15 @@ class OpWatcher(Observer):
             storages = [handle._tensor.storage for handle in handles_in(call.result)]
             returns_input = any(each.tensor.storage in storages for each in call.inputs)
             capture.needs_copies |= returns_input or bool(call.written_inputs())
+            self._overwrites.forward_finished(call, capture)
 
     def backward_started(self, call: CustomCall, incoming: Sequence[Tensor | None]) -> None:
         capture = self._capture_of.get(call)
         if capture is not None:
             capture.backward_ran = True
+            capture.overlapped |= self._latest_call[id(call.op.owner)] is not call.call
+            capture.used_outputs.update(at for at, each in enumerate(incoming) if each is not None)
+            self._overwrites.backward_started(call, capture)
             waits = state.grad_enabled and not capture.second_order_asked and len(self._awaited) < _MAX_AWAITED
             if waits and state.call is not None:
                 self._awaited[state.call] = capture
@@ -76,5 +90,8 @@ class OpWatcher(Observer):
             seen.update(fresh)
             unexplored += fresh
 
+    def _capturing(self, captures: Captures) -> AbstractContextManager[object]:
+        return state.changed(listeners=[OpWatcher(self._dialect, captures)])
+
     def report(self, completed: bool) -> None:
-        probe_all(self.captures, self.adapter)
+        probe_all(self.captures, self.adapter, self._capturing)

@@ -1,0 +1,195 @@
+"""Small edits of an expression that undo common slips, the most telling kinds first."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Union
+
+from opdoctor.sandbox.probes.blame.slicing import Piece
+
+Editable = Union[ast.expr, ast.AugAssign]
+# An array's or tensor's shape, () for a number, and None for anything else.
+ShapeOf = Callable[[Any], Union[tuple[int, ...], None]]
+
+_OTHER_OPERATORS: dict[type, tuple[type[ast.operator], ...]] = {
+    ast.Add: (ast.Sub, ast.Mult),
+    ast.Sub: (ast.Add,),
+    ast.Mult: (ast.Div, ast.Add),
+    ast.Div: (ast.Mult,),
+    ast.BitAnd: (ast.BitOr,),
+    ast.BitOr: (ast.BitAnd,),
+}
+_OPPOSITE_TESTS: dict[type, type[ast.cmpop]] = {
+    ast.Lt: ast.Gt,
+    ast.LtE: ast.GtE,
+    ast.Gt: ast.Lt,
+    ast.GtE: ast.LtE,
+    ast.Eq: ast.NotEq,
+    ast.NotEq: ast.Eq,
+}
+_CONFUSED = (("sin", "cos"), ("sinh", "cosh"), ("sum", "mean"), ("sqrt", "rsqrt", "square"), ("exp", "log"))
+_CONFUSED += (("tanh", "sigmoid"), ("maximum", "minimum"), ("max", "min"), ("zeros_like", "ones_like"))
+_SHAPING = {"reshape", "view", "unsqueeze", "squeeze", "expand", "expand_dims", "zeros", "ones", "broadcast_to"}
+
+
+@dataclass(frozen=True)
+class Edit:
+    """`replacement` takes an amount, which only an edit with a `start` makes use of: that is then solved for."""
+
+    piece: Piece
+    node: Editable
+    replacement: Callable[[float], Editable]
+    start: float | None = None
+
+
+def _with(node: Any, **changes: Any) -> Any:
+    changed = copy.copy(node)
+    vars(changed).update(changes)
+    return changed
+
+
+def _fixed(piece: Piece, node: Editable, replacement: Editable) -> Edit:
+    return Edit(piece, node, lambda _: replacement)
+
+
+def _nodes(piece: Piece) -> Iterator[ast.expr]:
+    """Those that compute values; a mistake in a shape would have raised."""
+    waiting: list[ast.AST] = list(piece.expressions)
+    for node in waiting:
+        if isinstance(node, ast.expr):
+            yield node
+        if isinstance(node, ast.Call):
+            receiver = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+            is_shaping = getattr(node.func, "attr", None) in _SHAPING
+            waiting += [*receiver, *(node.args[:1] if is_shaping else [*node.args, *node.keywords])]
+        elif not (isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name)):
+            waiting += ast.iter_child_nodes(node)
+
+
+def _is_number(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) in (int, float)
+
+
+def _exchanged(node: ast.expr, variables: dict[str, Any]) -> Iterator[ast.expr]:
+    if isinstance(node, ast.BinOp):
+        yield from (_with(node, op=other()) for other in _OTHER_OPERATORS.get(type(node.op), ()))
+        if isinstance(node.op, (ast.Sub, ast.Div, ast.MatMult)):
+            yield _with(node, left=node.right, right=node.left)
+    elif isinstance(node, ast.Compare) and type(node.ops[0]) in _OPPOSITE_TESTS:
+        yield _with(node, ops=[_OPPOSITE_TESTS[type(node.ops[0])](), *node.ops[1:]])
+    elif isinstance(node, ast.UnaryOp):
+        yield node.operand
+    elif isinstance(node, ast.Attribute) and node.attr in ("T", "mT"):
+        yield node.value
+    elif isinstance(node, ast.Constant) and isinstance(node.value, bool):
+        yield ast.Constant(not node.value)
+    elif isinstance(node, ast.Call):
+        yield from _exchanged_call(node, variables)
+
+
+def _exchanged_call(call: ast.Call, variables: dict[str, Any]) -> Iterator[ast.expr]:
+    key = "attr" if isinstance(call.func, ast.Attribute) else "id"
+    name = getattr(call.func, key, None)
+    for other in next((group for group in _CONFUSED if name in group), ()):
+        if other != name:
+            yield _with(call, func=_with(call.func, **{key: other}))
+    for first in range(len(call.args) - 1):
+        pair = call.args[first : first + 2]
+        if not any(map(_is_number, pair)):
+            yield _with(call, args=[*call.args[:first], *pair[::-1], *call.args[first + 2 :]])
+
+
+def exchanges(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    """Another operator, function or order of operands."""
+    statement = piece.statement
+    if isinstance(statement, ast.AugAssign):
+        for other in _OTHER_OPERATORS.get(type(statement.op), ())[:1]:
+            yield _fixed(piece, statement, _with(statement, op=other()))
+    for node in _nodes(piece):
+        yield from (_fixed(piece, node, each) for each in _exchanged(node, piece.run.variables))
+
+
+def removals(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    """A term, a factor or a call that should not be there."""
+    for node in _nodes(piece):
+        if isinstance(node, ast.BinOp):
+            yield from (_fixed(piece, node, each) for each in (node.left, node.right) if not _is_number(each))
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            receiver = node.func.value
+            is_method = not isinstance(receiver, ast.Name) or receiver.id in piece.run.variables
+            if (is_method or node.args) and node.func.attr not in _SHAPING:
+                yield _fixed(piece, node, receiver if is_method else node.args[0])
+
+
+def constants(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    """Another number: the next whole one, as for an axis or an exponent, or any."""
+    for node in _nodes(piece):
+        if isinstance(node, ast.Constant) and isinstance(node.value, (int, float)) and _is_number(node):
+            if isinstance(node.value, int):
+                yield from (_fixed(piece, node, ast.Constant(node.value + step)) for step in (1, -1))
+            yield Edit(piece, node, ast.Constant, float(node.value))
+
+
+def _values_in_scope(piece: Piece, shape_of: ShapeOf) -> dict[str, tuple[int, ...]]:
+    """By the text that reads them: the variables set before this statement, and the context's attributes."""
+    run = piece.run
+    stores = (each for each in ast.walk(run.definition) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store)
+    parameters = [each.arg for each in run.definition.args.args]
+    names = [*parameters, *(each.id for each in stores if each.lineno < piece.line)]
+    values = {name: run.variables.get(name) for name in names}
+    if parameters and shape_of(values[parameters[0]]) is None:
+        attributes = getattr(values[parameters[0]], "__dict__", {})
+        values.update({f"{parameters[0]}.{name}": each for name, each in attributes.items() if name[0] != "_"})
+    shapes = {text: shape_of(value) for text, value in values.items()}
+    return {text: shape for text, shape in shapes.items() if shape is not None}
+
+
+def _reading(text: str) -> ast.expr:
+    name, _, attribute = text.partition(".")
+    variable = ast.Name(name, ast.Load())
+    return ast.Attribute(variable, attribute, ast.Load()) if attribute else variable
+
+
+def other_variables(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    """Another value of the same shape, such as the output in place of the input."""
+    in_scope = _values_in_scope(piece, shape_of)
+    for node in _nodes(piece):
+        text = ast.unparse(node) if isinstance(node, (ast.Name, ast.Attribute)) else None
+        if text in in_scope:
+            alike = (other for other, shape in in_scope.items() if other != text and shape == in_scope[text])
+            yield from (_fixed(piece, node, _reading(other)) for other in alike)
+
+
+def _terms(piece: Piece) -> list[ast.expr]:
+    """Where a factor could be missing: the whole value, each term of a sum, and each argument of a function."""
+    terms = [piece.expressions[0]]
+    for node in _nodes(piece):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub)):
+            terms += [node.left, node.right]
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) not in _SHAPING:
+            terms += node.args
+    return [each for each in terms if not isinstance(each, (ast.Constant, ast.Tuple, ast.List, ast.Starred))]
+
+
+def missing_numbers(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    def scaled(term: ast.expr) -> Callable[[float], ast.expr]:
+        return lambda by: ast.UnaryOp(ast.USub(), term) if by == -1 else ast.BinOp(term, ast.Mult(), ast.Constant(by))
+
+    def shifted(term: ast.expr) -> Callable[[float], ast.expr]:
+        return lambda by: ast.BinOp(term, ast.Sub() if by < 0 else ast.Add(), ast.Constant(abs(by)))
+
+    yield from (Edit(piece, term, scaled(term), 1.0) for term in _terms(piece))
+    yield from (Edit(piece, term, shifted(term), 0.0) for term in _terms(piece))
+
+
+def missing_variables(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    in_scope = _values_in_scope(piece, shape_of)
+    for position, term in enumerate(_terms(piece)):
+        for operator in (ast.Mult, ast.Div, ast.Add, ast.Sub)[: 1 if position else None]:
+            yield from (_fixed(piece, term, ast.BinOp(term, operator(), _reading(each))) for each in in_scope)
+
+
+MOST_TELLING_FIRST = (exchanges, removals, constants, other_variables, missing_numbers, missing_variables)

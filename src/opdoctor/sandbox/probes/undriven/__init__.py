@@ -1,0 +1,1 @@
+"""Ops that the program defines and never calls: finding them, and working out inputs that they accept."""
