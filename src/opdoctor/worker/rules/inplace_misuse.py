@@ -9,6 +9,8 @@ from opdoctor.worker.ruling.causes import Cause, explain
 from opdoctor.worker.ruling.rule import Example, rule
 from opdoctor.worker.wording import Message
 
+CALLED_HERE = Message("`{op}` is called here", "在这里调用了 `{op}`")
+RETURN_A_CLONE = Message("Return `{input}.clone()`.", "请返回 `{input}.clone()`。")
 CAUSES = {
     "leaf-write": Cause(
         Message(
@@ -44,15 +46,34 @@ CAUSES = {
             "`ctx.mark_dirty({input})`.",
             "请把结果写入新张量。若确实要原地计算，请返回该输入；在 PyTorch 中还需调用 `ctx.mark_dirty({input})`。",
         ),
-        {"call_line": Message("`{op}` is called here", "在这里调用了 `{op}`")},
+        {"call_line": CALLED_HERE},
     ),
     "returned-input": Cause(
         Message(
             "The forward of `{op}` returns its input `{input}` itself, which counts as modifying it in place.",
             "`{op}` 的前向直接返回了输入 `{input}`，这会被视为对它的原地修改。",
         ),
-        Message("Return `{input}.clone()`.", "请返回 `{input}.clone()`。"),
-        {"call_line": Message("`{op}` is called here", "在这里调用了 `{op}`")},
+        RETURN_A_CLONE,
+        {"call_line": CALLED_HERE},
+    ),
+    "returned-saved-input": Cause(
+        Message(
+            "The forward of `{op}` returns its input `{input}` itself, which counts as modifying it in place, and "
+            "`{saver}` needs that tensor for its own backward.",
+            "`{op}` 的前向直接返回了输入 `{input}`，这会被视为对它的原地修改，而 `{saver}` 的反向还需要这个张量。",
+        ),
+        RETURN_A_CLONE,
+        {"saved_line": Message("`{saver}` saves it here", "`{saver}` 在这里保存了它"), "call_line": CALLED_HERE},
+    ),
+    "returned-reused-input": Cause(
+        Message(
+            "The forward of `{op}` returns its input `{input}` itself, so input and output become one tensor: the "
+            "input's later uses get their gradients through this backward too.",
+            "`{op}` 的前向直接返回了输入 `{input}`，输入和输出因此成了同一个张量：该输入之后的其他用途，"
+            "其梯度也会经过这个反向。",
+        ),
+        RETURN_A_CLONE,
+        {"reused_line": Message("the input is used again here", "该输入在这里再次被使用"), "call_line": CALLED_HERE},
     ),
     "dirty-not-returned": Cause(
         Message(

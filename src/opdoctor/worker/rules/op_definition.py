@@ -38,6 +38,18 @@ CAUSES = {
         ),
         Message("{instead}", "{instead}"),
     ),
+    "context-unset": Cause(
+        Message(
+            "`{op}` reads `{attribute}` from its context, where nothing has stored it.",
+            "`{op}` 从上下文中读取 `{attribute}`，但此前没有任何地方保存过它。",
+        ),
+        Message(
+            "Set `ctx.{attribute}` in `forward`. The context is no instance of `{op}`: it has neither the class's "
+            "members nor what `__init__` set, so pass settings to `apply`.",
+            "请在 `forward` 中设置 `ctx.{attribute}`。上下文不是 `{op}` 的实例，既没有该类的成员，"
+            "也没有 `__init__` 设置的属性，所以配置项请传给 `apply`。",
+        ),
+    ),
     "saved-non-tensor": Cause(
         Message(
             "`save_for_backward` is given a {got}; it takes only tensors.",
@@ -113,6 +125,11 @@ LOAD_ALL = Message(
     "Unpack `{loader}` into exactly what the forward's last `save_for_backward` was given.",
     "请把 `{loader}` 解包成与前向最后一次 `save_for_backward` 完全相同的几项。",
 )
+CALLED_DIRECTLY = Message(
+    "`{op}.forward` is called directly, so it gets no context and its backward is never used.",
+    "直接调用了 `{op}.forward`，因此它得不到上下文，它的反向也不会生效。",
+)
+CALL_APPLY = Message("Call `{op}.apply(...)`.", "请调用 `{op}.apply(...)`。")
 _LOADERS = {"paddle": "ctx.saved_tensor()", "torch": "ctx.saved_tensors"}
 
 
@@ -145,6 +162,24 @@ def _misread_saved_tensors(facts: Facts) -> Iterator[Finding]:
             related = [(failed.lineno, USED_HERE)]
             message, advice = NOT_UNPACKED(name=name), UNPACK(name=name)
             yield Finding(CODE, Severity.ERROR, message, load.lineno, advice, related=related, accounts_for_error=True)
+
+
+def _forward_called_directly(facts: Facts) -> Iterator[Finding]:
+    error = facts.error
+    if error is None or error.type != "TypeError" or error.fault:
+        return
+    failed = facts.source.statement(error.line)
+    for node in ast.walk(failed) if failed else ():
+        if isinstance(node, ast.Attribute) and node.attr == "forward":
+            op = ast.unparse(node.value.func if isinstance(node.value, ast.Call) else node.value)
+            if _defines_a_custom_op(facts, op) and "forward() missing" in error.headline:
+                message, advice = CALLED_DIRECTLY(op=op), CALL_APPLY(op=op)
+                yield Finding(CODE, Severity.ERROR, message, node.lineno, advice, op, accounts_for_error=True)
+
+
+def _defines_a_custom_op(facts: Facts, name: str) -> bool:
+    classes = (node for node in ast.walk(facts.source.tree) if isinstance(node, ast.ClassDef) and node.name == name)
+    return any(ast.unparse(base).endswith(("PyLayer", "Function")) for node in classes for base in node.bases)
 
 
 def _only_assignment(function: ast.FunctionDef | None, name: str) -> ast.Assign | None:
@@ -190,6 +225,7 @@ def _only_assignment(function: ast.FunctionDef | None, name: str) -> ast.Assign 
 )
 def check(facts: Facts) -> Iterator[Finding]:
     yield from _misread_saved_tensors(facts)
+    yield from _forward_called_directly(facts)
     for fault in facts.faults:
         # A backward may be written for the order of the call.
         harmless = fault.cause == "keyword-order" and not any(each.op == fault.op for each in facts.of(WrongValues))

@@ -36,8 +36,10 @@ for _sample in {samples!r}:
         except BaseException as _error:
             _outcome = {{"stopped": repr(_error)}}
     for _fact in _facts:
-        if _fact["kind"] in ("absent-name", "not-emulated"):
+        if _fact["kind"] in ("absent-name", "not-emulated", "framework-bug"):
             _outcome.setdefault(_fact["kind"], _fact)
+        if _fact["kind"] == "missing-order" and _fact["order"] == 1:
+            _outcome["lacks_gradient"] = True
     print("outcome:", _json.dumps(_outcome))
 """
 
@@ -65,9 +67,15 @@ def _alike(real, ours):
 
 
 def agrees(real, ours):
-    """A name that only other versions have is noted by the dialect, where the real framework raises."""
+    """What only the stated version lacks or gets wrong is noted by the dialect, which then goes on."""
+    effect = ours.get("framework-bug", {}).get("effect")
     if "raises" in real or "crashes" in real:
-        return "absent-name" in ours or ("raises" in ours and ours["raises"] == real.get("raises", "RuntimeError"))
+        noted = "absent-name" in ours or effect in ("crash", "error")
+        return noted or ("raises" in ours and ours["raises"] == real.get("raises", "RuntimeError"))
+    if effect == "wrong-result":
+        return True
+    if ours.get("lacks_gradient") and None in real["gradients"]:
+        return all(map(_alike, real["values"], ours["values"]))
     if "values" not in ours or "absent-name" in ours or real.get("second_order") != ours.get("second_order"):
         return False
     return all(

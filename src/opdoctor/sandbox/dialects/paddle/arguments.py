@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.common.handle import Handle
-from opdoctor.sandbox.dialects.paddle.core import invalid, is_refused
+from opdoctor.sandbox.dialects.paddle.core import invalid, note_recent_spelling
 from opdoctor.sandbox.engine.arrays import to_host
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
 
@@ -40,8 +41,8 @@ def per_axis(value: Any, count: int) -> tuple[int, ...]:
 
 def unpacked(first: Any, more: tuple[Any, ...]) -> list[int]:
     """A shape, which recent versions also take as separate arguments."""
-    if type(first) is int and is_refused("unpacked_shape"):
-        raise ValueError("shape must be a list, a tuple or a tensor, but got an int")
+    if type(first) is int:
+        note_recent_spelling("unpacked_shape", f"{state.call.op if state.call else 'reshape'}(*sizes)")
     return integers([first, *more] if type(first) is int else first)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from opdoctor.sandbox import journal
@@ -49,6 +50,15 @@ def _note_crashes_of_grad(done: engine.Pass) -> None:
                 journal.note("framework-bug", behaviour=behaviour, op=call.op, effect="crash", line=done.call.line)
 
 
+@contextlib.contextmanager
+def _kind_of_pass(*, accumulating: bool) -> Iterator[None]:
+    outer, dialect.accumulating = dialect.accumulating, accumulating
+    try:
+        yield
+    finally:
+        dialect.accumulating = outer
+
+
 def _tensors(value: Any, role: str) -> list[Tensor]:
     handles = listed(value)
     if not handles or not all(isinstance(each, PaddleTensor) for each in handles):
@@ -76,7 +86,8 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
         if seed is not None and seed.shape != root.shape:
             raise AssertionError(f"Tensor shape not match: {list(seed.shape)} for a tensor of {list(root.shape)}")
     accumulates = dialect.profile.behaviour("second_backward_through_new_graph") == [5]
-    done = engine.backward(roots, seeds, retain_graph=retain_graph)
+    with _kind_of_pass(accumulating=True):
+        done = engine.backward(roots, seeds, retain_graph=retain_graph)
     if not accumulates:
         for node, gradient in done.received:
             node.grad = ops.copy(gradient)
@@ -120,7 +131,10 @@ def grad(
         raise RuntimeError("(AlreadyExists) inputs contain a duplicate tensor.")
     blocked = [each._tensor for each in handles_in(list(no_grad_vars) if type(no_grad_vars) is set else no_grad_vars)]
     seeds = _seeds(grad_outputs, roots)
-    done = engine.backward(roots, seeds, targets=targets, retain_graph=True, create_graph=create_graph, blocked=blocked)
+    with _kind_of_pass(accumulating=False):
+        done = engine.backward(
+            roots, seeds, targets=targets, retain_graph=True, create_graph=create_graph, blocked=blocked
+        )
     _note_missing_orders(done)
     _note_crashes_of_grad(done)
     for position, result in enumerate(done.results):

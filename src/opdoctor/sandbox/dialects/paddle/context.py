@@ -81,4 +81,6 @@ class PyLayerContext:
             raise self._call.failure(
                 error, "context-misuse", attribute=name, instead=_INSTEAD[name], line=current_line()
             )
-        raise error
+        if name.startswith("_"):
+            raise error
+        raise self._call.failure(error, "context-unset", attribute=name, line=current_line())

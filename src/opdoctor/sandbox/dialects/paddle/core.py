@@ -17,7 +17,9 @@ from opdoctor.sandbox.dialects.common.binding import Function, Saves
 from opdoctor.sandbox.dialects.common.dialect import Dialect, F
 from opdoctor.sandbox.dialects.common.handle import Handle
 from opdoctor.sandbox.engine import errors, ops
+from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.custom import CustomNode
+from opdoctor.sandbox.engine.dtypes import FLOATS
 from opdoctor.sandbox.engine.nodes import Node
 from opdoctor.sandbox.engine.policy import Policy
 from opdoctor.sandbox.engine.state import state
@@ -81,6 +83,12 @@ def refuse_as_measured(behaviour: str, message: str) -> None:
         raise kind(message)
 
 
+def note_recent_spelling(behaviour: str, spelling: str) -> None:
+    """A way to call a function that only later versions accept is noted like a name that only they have."""
+    if is_refused(behaviour):
+        journal.note("absent-name", name=spelling, line=program.current_line())
+
+
 def require_name(name: str) -> None:
     """For a property that can be set, which stays on the tensor class even in a version that lacks it."""
     if not dialect.namespace.exists(f"paddle.Tensor.{name}", ours=True):
@@ -126,6 +134,8 @@ class PaddleDialect(Dialect):
     chose_static = False
     has_zero_dim = True
     keeps_inner_gradients = False
+    # Whether the pass that is running is a `backward()`, which works on the graph itself and not on a copy.
+    accumulating = False
 
     def __init__(self) -> None:
         super().__init__("paddle", PaddleTensor, PaddlePolicy())
@@ -215,8 +225,9 @@ class PaddleDialect(Dialect):
             if key in keywords:
                 native[key] = value
             elif (meant is not None or key == "requires_grad") and not is_real:
-                if is_refused("dim_keyword") or op in _WITHOUT_TORCH_KEYWORDS:
+                if op in _WITHOUT_TORCH_KEYWORDS or dotted.startswith("paddle.fluid."):
                     raise TypeError(f"{op}() got an unexpected keyword argument {key!r}")
+                note_recent_spelling("dim_keyword", f"{op}({key}=...)")
                 native[meant or key] = value
             elif key == "keepdims" and not is_refused("dim_keyword"):
                 raise invalid(f"{op}(): has no keyword 'keepdims'; it is spelt 'keepdim'")
@@ -248,7 +259,9 @@ class PaddleDialect(Dialect):
         return result
 
     def stops_gradient(self, tensor: Tensor) -> bool:
-        return tensor.node is None and (tensor.is_float or tensor.storage not in self.unstopped)
+        if tensor.is_float:
+            return tensor.node is None
+        return tensor.storage not in self.unstopped or _is_detached_view(tensor.origin)
 
     def require_eager(self, error: Exception, what: str) -> None:
         """Code that is written for 2.x and stated to run on 1.x has its missing names noted, and goes on."""
@@ -258,6 +271,15 @@ class PaddleDialect(Dialect):
     def require_values(self, what: str) -> None:
         if self.chose_static:
             not_emulated(f"{what} in static graph mode")
+
+
+def _is_detached_view(origin: Call | None) -> bool:
+    """An integer tensor has no tape, and its views share its memory, so the calls that made it must tell."""
+    while origin is not None and origin.dtype not in FLOATS and origin.custom is None:
+        if origin.op == "detach" or not origin.grad_mode:
+            return True
+        origin = next(iter(origin.inputs), None)
+    return False
 
 
 def _keep_gradient(node: weakref.ref[Node], gradient: Tensor) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.common.dialect import F
 from opdoctor.sandbox.dialects.paddle.arguments import listed, number
+from opdoctor.sandbox.dialects.paddle.bugs import has_bug, note_bug, note_if_present
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, refuse_as_measured, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import (
     keeps_bool,
@@ -112,7 +113,13 @@ def _difference(a: Any, b: Any) -> Tensor:
     return ops.logical_xor(a, b) if are_bools else ops.sub(a, b)
 
 
-plus = _arithmetic(ops.add, "promotion_add")
+def _sum(a: Any, b: Any) -> Tensor:
+    if all(type(each) is Tensor and each.dtype == dtypes.BOOL for each in (a, b)):
+        note_if_present("sum_of_masks_is_right", "add")
+    return ops.add(a, b)
+
+
+plus = _arithmetic(_sum, "promotion_add")
 minus = _arithmetic(_difference, "promotion_add")
 times = _arithmetic(ops.mul, "promotion_mul", saves=True)
 _quotient = _arithmetic(ops.div, "promotion_truediv", saves=True)
@@ -162,6 +169,8 @@ dialect.operator("__invert__", "bitwise_not", unary(ops.bitwise_not))
 
 def comparing(operation: Binary) -> Binary:
     def compare(x: Tensor, y: Any) -> Any:
+        if y is None:
+            note_if_present("comparison_with_none_is_right", "equal")
         return NotImplemented if y is None or isinstance(y, str) else operation(*promoted(x, y))
 
     return compare
@@ -247,6 +256,9 @@ def activated(x: Tensor, act: str | None) -> Tensor:
 @api("paddle.scale", "paddle.fluid.layers.scale", method="scale", inplace=True)
 def scale(x: Tensor, scale: Any = 1.0, bias: float = 0.0, bias_after_scale: bool = True, act: Any = None) -> Tensor:
     factor = number(scale)
+    if act is not None and has_bug("activation_of_scale_is_right"):
+        note_bug("activation_of_scale_is_right", "scale")
+        act = None
     return activated(ops.cast(x * factor + bias if bias_after_scale else (x + bias) * factor, x.dtype), act)
 
 

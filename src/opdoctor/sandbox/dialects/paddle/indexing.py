@@ -7,6 +7,13 @@ from typing import Any
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number
+from opdoctor.sandbox.dialects.paddle.bugs import (
+    has_bug,
+    note_bug,
+    note_if_present,
+    noting_in_backward,
+    zeros_with_slope,
+)
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, refuse_as_measured, variant
 from opdoctor.sandbox.dialects.paddle.creation import tensor_from
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of, promoted, require_one_dtype
@@ -15,6 +22,8 @@ from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
 _GATHER_BUG = "gather_inner_axis_gradient"
+_ONE_ELEMENT_BUG = "masked_assignment_of_one_element_is_right"
+_NEGATIVE_INDEX_BUG = "negative_index_along_axis_is_right"
 _REDUCTIONS: dict[str, Any] = {"multiply": "mul", "amax": "max", "amin": "min", "sum": "add", "prod": "mul"}
 
 
@@ -47,7 +56,17 @@ def _setitem(x: Tensor, index: Any, value: Any) -> Tensor:
         # Leading sizes of 1 are dropped, so that a tensor of shape [1] fits a single element.
         while source.ndim and source.shape[0] == 1:
             source = ops.reshape(source, source.shape[1:])
+        if type(index) is Tensor and index.dtype == dtypes.BOOL and index.shape == x.shape:
+            source = _assigned_under_mask(source)
     return inplace.assign(x, parts, source)
+
+
+def _assigned_under_mask(source: Tensor) -> Tensor:
+    if source.size > 1:
+        note_if_present("masked_assignment_of_vector_is_right", "setitem")
+    elif source.requires_grad and has_bug(_ONE_ELEMENT_BUG):
+        return source.detach() + zeros_with_slope(noting_in_backward(_ONE_ELEMENT_BUG, "setitem", source)) * 0
+    return source
 
 
 dialect.operator("__getitem__", "getitem", _getitem)
@@ -128,6 +147,8 @@ def _stretched(indices: Tensor, arr: Tensor, axis: int) -> Tensor:
 def take_along_axis(arr: Tensor, indices: Tensor, axis: int, broadcast: bool = True) -> Tensor:
     variant("take_along_axis")
     _require_same_rank(arr, indices)
+    if has_bug(_NEGATIVE_INDEX_BUG) and (indices.data < 0).any():
+        note_bug(_NEGATIVE_INDEX_BUG, "take_along_axis")
     return ops.take_along_axis(arr, _whole(indices), axis, broadcast=broadcast)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers
+from opdoctor.sandbox.dialects.paddle.bugs import noting_in_backward, on_gradient
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
 from opdoctor.sandbox.engine import ops
@@ -69,7 +71,9 @@ def cholesky_solve(x: Tensor, y: Tensor, upper: bool = False) -> Tensor:
     if y.requires_grad and state.grad_enabled:
         # Paddle's gradient for the factor is neither PyTorch's nor its triangle.
         not_emulated("paddle.linalg.cholesky_solve", argument="a factor that needs a gradient")
-    return ops.cholesky_solve(x, y, upper)
+    return noting_in_backward(
+        "cholesky_solve_with_constant_factor_is_right", "cholesky_solve", ops.cholesky_solve(x, y, upper)
+    )
 
 
 @api("paddle.linalg.matrix_power", method=True)
@@ -109,7 +113,11 @@ def eigvalsh(x: Tensor, UPLO: str = "L") -> Tensor:
 
 @api("paddle.linalg.qr", method=True)
 def qr(x: Tensor, mode: str = "reduced") -> Any:
-    factors = ops.qr(x, mode == "complete")
+    reached: set[int] = set()
+    x = noting_in_backward("qr_with_unused_factor_is_right", "qr", x, when=lambda: len(reached) < 2)
+    factors = tuple(map(ops.copy, ops.qr(x, mode == "complete")))
+    for position, factor in enumerate(factors):
+        on_gradient(factor, functools.partial(reached.add, position))
     return factors[1] if mode == "r" else factors
 
 

@@ -7,19 +7,25 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.paddle.arguments import axes, integers, listed, number, unpacked
-from opdoctor.sandbox.dialects.paddle.core import api, invalid, is_refused, variant
+from opdoctor.sandbox.dialects.paddle.bugs import noting_in_backward
+from opdoctor.sandbox.dialects.paddle.core import api, invalid, note_recent_spelling, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import require_one_dtype
 from opdoctor.sandbox.engine import inplace, ops
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
 
-@api("paddle.reshape", method=["reshape", "view"])
+@api("paddle.reshape", method=True)
 def reshape(x: Tensor, shape: Any, *more: Any) -> Tensor:
     """A size of 0 copies that of the input."""
     variant("reshape")
     sizes = unpacked(shape, more)
     return ops.reshape(x, [x.shape[at] if size == 0 and at < x.ndim else size for at, size in enumerate(sizes)])
+
+
+@api("paddle.view", method=True)
+def view(x: Tensor, shape_or_dtype: Any, *more: Any) -> Tensor:
+    return noting_in_backward("view_gradient_is_right", "view", reshape(x, shape_or_dtype, *more))
 
 
 @api("paddle.view_as", method=True)
@@ -72,7 +78,8 @@ for _function in (reshape, flatten, squeeze, unsqueeze):
 
 @api("paddle.transpose", method=True)
 def transpose(x: Tensor, perm: Any, other: Any = None) -> Tensor:
-    if type(perm) is int and type(other) is int and not is_refused("unpacked_shape"):
+    if type(perm) is int and type(other) is int:
+        note_recent_spelling("unpacked_shape", "transpose(axis, axis)")
         return ops.swap_axes(x, perm, other)
     if not isinstance(perm, (list, tuple, range)):
         raise invalid(f"transpose(): perm must be a list or a tuple, but got {type(perm).__name__}")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.paddle.arguments import integers
-from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
+from opdoctor.sandbox.dialects.paddle.bugs import noting_in_backward
+from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, is_refused, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import promoted_strictly, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.elementwise import watching
 from opdoctor.sandbox.engine import ops
@@ -16,6 +17,8 @@ from opdoctor.sandbox.engine.tensor import Tensor
 
 @api("paddle.matmul", "paddle.linalg.matmul", method=True)
 def matmul(x: Tensor, y: Tensor, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+    if x.is_float and not y.is_float and not is_refused("float_by_integer_matmul"):
+        y = ops.cast(y, x.dtype)
     require_one_dtype(x, y)
     left = ops.swap_axes(x) if transpose_x and x.ndim > 1 else x
     right = ops.swap_axes(y) if transpose_y and y.ndim > 1 else y
@@ -90,7 +93,10 @@ def trace(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
 @api("paddle.einsum")
 def einsum(equation: str, *operands: Tensor) -> Tensor:
     require_one_dtype(*operands)
-    return ops.einsum(equation, *operands)
+    result = ops.einsum(equation, *operands)
+    if len({"..." in term for term in equation.partition("->")[0].split(",")}) == 1:
+        return result
+    return noting_in_backward("einsum_ellipsis_gradient_is_right", "einsum", result)
 
 
 @api("paddle.tensordot", method=True)

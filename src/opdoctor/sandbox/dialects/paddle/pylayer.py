@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from opdoctor.sandbox.dialects.paddle.autograd import HAS_MARKED_OUTPUT
 from opdoctor.sandbox.dialects.paddle.context import PyLayerContext
 from opdoctor.sandbox.dialects.paddle.core import dialect, export, invalid
 from opdoctor.sandbox.dialects.paddle.pylayer_backward import PyLayerCall, Slot
+from opdoctor.sandbox.dialects.paddle.returned_inputs import ReturnedInput
 from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.trouble import silent_fault, with_fault
 
@@ -128,7 +130,8 @@ def _slots(call: PyLayerCall) -> list[Slot]:
         visible = [each for each in inside if id(each.handle) in seen]
         if visible:
             stopped = [dialect.stops_gradient(each.tensor) for each in visible]
-            slots.append(Slot(visible, stopped, [each.tensor.node for each in visible]))
+            tensors = [each.tensor for each in visible]
+            slots.append(Slot(visible, stopped, [each.node for each in tensors], [each.origin for each in tensors]))
         for each in inside:
             if id(each.handle) not in seen and each.needs_gradient:
                 call.fault("tensors-in-container", input=each.name)
@@ -159,6 +162,13 @@ def _connect(call: PyLayerCall, outputs: Sequence[Handle]) -> list[Handle]:
             call.fault("undeclared-write", input=each.name, line=line)
     if any(each.needs_gradient for each in copied) and dialect.profile.behaviour("mark_not_inplace_gradient") is None:
         call.note_framework_bug("mark_not_inplace_gradient")
+    call.returned_inputs = [
+        (ReturnedInput(call, each, _last_return(call)), input_at, output_at)
+        for input_at, each in enumerate(inputs)
+        for output_at, output in enumerate(outputs)
+        if each.handle is output and each.needs_gradient and each.writes == each.tensor.storage.writes
+        if not any(each is other for other in copied)
+    ]
     marked = [each for each in call.context._non_differentiable if isinstance(each, Handle)]
     if marked:
         call.call.variant = HAS_MARKED_OUTPUT
@@ -178,8 +188,12 @@ def _connect(call: PyLayerCall, outputs: Sequence[Handle]) -> list[Handle]:
 
 
 def _last_return(call: PyLayerCall) -> int | None:
-    start = program.definition_line(call.op.forward)
+    return _last_return_of(program.definition_line(call.op.forward)) or call.call.line
+
+
+@functools.cache
+def _last_return_of(start: int | None) -> int | None:
     for node in ast.walk(program.tree()):
         if isinstance(node, ast.FunctionDef) and node.lineno == start:
             return max((each.lineno for each in ast.walk(node) if isinstance(each, ast.Return)), default=start)
-    return call.call.line
+    return None

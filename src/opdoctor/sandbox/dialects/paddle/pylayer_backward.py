@@ -12,8 +12,11 @@ from typing import Any
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomCall, OpInput
 from opdoctor.sandbox.dialects.common.handle import Handle
+from opdoctor.sandbox.dialects.paddle.absent_gradients import pass_none_back
+from opdoctor.sandbox.dialects.paddle.bugs import note_bug
 from opdoctor.sandbox.dialects.paddle.context import PyLayerContext
-from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, invalid, is_refused, segfault
+from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, invalid, is_refused
+from opdoctor.sandbox.dialects.paddle.returned_inputs import ReturnedInput
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.custom import Pullback
@@ -23,6 +26,7 @@ from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Shape, Tensor
 from opdoctor.sandbox.trouble import fault_of
 
+_RETAINED_BUG = "second_backward_into_retained_custom_op"
 _LIST_BUG = "list_input_gradients"
 _OTHER_FRAMEWORKS_NAMES = ("bprop", "vjp", "grad", "gradient")
 
@@ -34,6 +38,7 @@ class Slot:
     inputs: list[OpInput]
     stopped: list[bool]
     nodes: list[Node | None]
+    origins: list[Call | None]
 
     @property
     def is_list(self) -> bool:
@@ -50,6 +55,12 @@ class PyLayerCall(CustomCall):
     # For each output that backward takes a gradient for: None for a tensor, or the length of a list.
     output_slots: list[int | None]
     output_types: list[tuple[Shape, DType]]
+    # Each input that the forward returned unchanged, with its position among the inputs and among the outputs.
+    returned_inputs: Sequence[tuple[ReturnedInput, int, int]] = ()
+    # The inputs that the latest backward returned None for.
+    unanswered: set[str]
+    # Whether a `backward()` has let go of the context, which Paddle does whatever `retain_graph` says.
+    released = False
 
     def _handed_over(self, gradient: Tensor, derived: Call | None) -> Tensor:
         """In Paddle, a write to an incoming gradient reaches neither a sibling branch nor the caller's seed."""
@@ -60,6 +71,8 @@ class PyLayerCall(CustomCall):
     def pull_back(self, incoming: list[Tensor | None]) -> list[Tensor | None]:
         if self.op.backward is None:
             raise self._no_backward()
+        if self.released and not state.precise and dialect.profile.behaviour(_RETAINED_BUG) == "crashes":
+            note_bug(_RETAINED_BUG, self.op.name)
         arguments = self._arguments(incoming)
         try:
             returned = self.run_backward(self.op.backward, self.context, *arguments, gradients=len(arguments))
@@ -68,6 +81,7 @@ class PyLayerCall(CustomCall):
         except Exception as error:
             raise self._surfaced(error) from error
         values = self._one_per_slot(returned)
+        self.unanswered = {slot.name for slot, value in zip(self.slots, values) if value is None}
         return [gradient for slot, value in zip(self.slots, values) for gradient in self._gradients(slot, value)]
 
     def _arguments(self, incoming: list[Tensor | None]) -> list[Any]:
@@ -158,34 +172,40 @@ class PyLayerCall(CustomCall):
 
     def _pull_back(self, pullback: Pullback, incoming: list[Tensor | None]) -> Sequence[Tensor | None]:
         """Listeners hear what backward returned; this is what the ops before it then receive."""
-        rest = iter(super()._pull_back(pullback, incoming))
+        results = super()._pull_back(pullback, incoming)
+        self.released = self.released or dialect.accumulating
+        for returned, input_at, output_at in self.returned_inputs:
+            if not state.precise and _differ(incoming[output_at], results[input_at]):
+                returned.note_changed_gradient()
+        rest = iter(results)
         received: list[Tensor | None] = []
         for slot in self.slots:
             if len(slot.inputs) > 1 and not all(slot.stopped) and dialect.profile.behaviour(_LIST_BUG)[0] is None:
                 self.note_framework_bug(_LIST_BUG)
-            received += [self._received(each, node, next(rest)) for each, node in zip(slot.inputs, slot.nodes)]
+            for given, stopped, node, origin in zip(slot.inputs, slot.stopped, slot.nodes, slot.origins):
+                gradient = next(rest)
+                if gradient is None and not stopped and given.name in self.unanswered and not isinstance(node, Leaf):
+                    pass_none_back(self, given.name, origin)
+                received.append(_received(node, gradient))
         return received
 
     def note_framework_bug(self, behaviour: str) -> None:
         """Paddle loses a gradient here. We pass it on, so that what follows from the loss is not blamed on the user."""
         journal.note("framework-bug", behaviour=behaviour, op=self.op.name, effect="wrong-result", line=self.call.line)
 
-    def _received(self, given: OpInput, node: Node | None, gradient: Tensor | None) -> Tensor | None:
-        if node is None or isinstance(node, Leaf):
-            return gradient
-        if gradient is None:
-            self._refuse_none_behind_scale(given, node)
-            return ops.zeros(node.shape, node.dtype)
-        return ops.cast(read_flat(gradient, node.shape), node.dtype)
 
-    def _refuse_none_behind_scale(self, given: OpInput, node: Node) -> None:
-        source = node.call
-        if source is None or "scale" not in (source.variant, source.op) or state.precise:
-            return
-        users = [call for call in state.calls if call.tracked and not call.order and source in call.inputs]
-        if users == [self.call] and dialect.profile.behaviour("none_gradient_behind_scale") == "crashes":
-            message = f"backward returned None for {given.name}"
-            raise segfault("none-gradient", message, **self._located({"input": given.name}))
+def _received(node: Node | None, gradient: Tensor | None) -> Tensor | None:
+    if node is None or isinstance(node, Leaf):
+        return gradient
+    if gradient is None:
+        return ops.zeros(node.shape, node.dtype)
+    return ops.cast(read_flat(gradient, node.shape), node.dtype)
+
+
+def _differ(incoming: Tensor | None, returned: Tensor | None) -> bool:
+    if incoming is None or returned is None or incoming.shape != returned.shape:
+        return False
+    return bool((incoming.data != returned.data).any())
 
 
 def read_flat(gradient: Tensor, shape: Shape) -> Tensor:

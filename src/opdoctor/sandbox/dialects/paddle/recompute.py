@@ -2,14 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from opdoctor.sandbox.dialects.common.handle import handles_in
+from opdoctor.sandbox.dialects.paddle.bugs import on_gradient
 from opdoctor.sandbox.dialects.paddle.core import dialect, export
+from opdoctor.sandbox.engine import random
 from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.trouble import not_emulated
 
 _untracked = dialect.call_as("recompute", lambda result: result.detach())
+
+
+def _rerun_in_backward(run: Callable[[], Any], result: Any, seeds: Mapping[str, Any] | None) -> None:
+    """For its side effects, such as batch statistics. Paddle differentiates the rerun, so the two must agree."""
+    outputs = [handle._tensor for handle in handles_in(result)]
+    pending = [[each.data.copy() for each in outputs]]
+
+    def rerun() -> None:
+        if not pending or state.precise:
+            return
+        first, outer_seeds = pending.pop(), random.get_state()
+        random.set_state(seeds or outer_seeds)
+        with state.changed(grad_enabled=False, recording=False):
+            again = [handle._tensor.data for handle in handles_in(run())]
+        if seeds is not None:
+            random.set_state(outer_seeds)
+        if any(old.shape != new.shape or ((old != new) & (old == old)).any() for old, new in zip(first, again)):
+            not_emulated("paddle.distributed.fleet.utils.recompute", argument="a function whose rerun differs")
+
+    for output in outputs:
+        if not output.is_leaf:
+            on_gradient(output, rerun)
 
 
 @export(
@@ -20,9 +46,11 @@ def recompute(
     function: Callable[..., Any], *args: Any, use_reentrant: bool = True, preserve_rng_state: bool = True, **kwargs: Any
 ) -> Any:
     """The reentrant kind is a PyLayer: unless an argument needs a gradient, the function's weights get none either."""
+    seeds = random.get_state() if preserve_rng_state else None
     result = function(*args, **kwargs)
     arguments = handles_in([args, kwargs])
     if not (use_reentrant and state.grad_enabled) or any(each._tensor.requires_grad for each in arguments):
+        _rerun_in_backward(functools.partial(function, *args, **kwargs), result, seeds)
         return result
     if isinstance(result, (list, tuple)):
         return type(result)(_untracked(each) if handles_in(each) else each for each in result)

@@ -11,6 +11,7 @@ import numpy as np
 from opdoctor.sandbox.dialects.paddle.arguments import axes, number
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, is_refused
 from opdoctor.sandbox.dialects.paddle.dtypes import converted, dtype_of, require_numbers
+from opdoctor.sandbox.dialects.paddle.indexing import gather
 from opdoctor.sandbox.engine import dtypes, ops
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.state import state
@@ -211,9 +212,12 @@ def bincount(x: Tensor, weights: Any = None, minlength: int = 0) -> Tensor:
 
 @api("paddle.trapezoid", method=True)
 def trapezoid(y: Tensor, x: Any = None, dx: Any = None, axis: int = -1) -> Tensor:
-    y = ops.move_axis(y, axis, -1)
+    """Paddle builds this from `gather`, and so shares its faults."""
+    count = y.shape[ops.axis_of(axis, y.ndim)]
+    positions = ops.from_array(np.arange(count), dtypes.INT64)
+    pairs = gather(y, positions[1:], axis) + gather(y, positions[:-1], axis)
     steps = (1.0 if dx is None else dx) if x is None else ops.diff(ops.move_axis(x, axis, -1) if x.ndim > 1 else x)
-    return ops.reduce_sum((y[..., 1:] + y[..., :-1]) * steps * 0.5, -1)
+    return ops.reduce_sum(ops.move_axis(pairs, axis, -1) * steps * 0.5, -1)
 
 
 @api("paddle.histogram", method=True)

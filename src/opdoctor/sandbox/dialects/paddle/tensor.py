@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export, note_device, require_name
 from opdoctor.sandbox.dialects.paddle.dtypes import DATA_TYPES
 from opdoctor.sandbox.dialects.paddle.places import CPUPlace
@@ -55,6 +56,8 @@ class _ElementCount(int):
     shape: Size
 
     def __call__(self, dim: int | None = None) -> Any:
+        if dialect.profile.behaviour("size_is_callable") is not True:
+            journal.note("absent-name", name="Tensor.size()", line=program.current_line())
         return self.shape if dim is None else self.shape[dim]
 
 
@@ -87,8 +90,6 @@ def _shape(self: PaddleTensor) -> list[int]:
 
 
 def _size(self: PaddleTensor) -> int:
-    if dialect.profile.behaviour("size_is_callable") is not True:
-        return self._tensor.size
     count = _ElementCount(self._tensor.size)
     count.shape = Size(self._tensor.shape)
     return count

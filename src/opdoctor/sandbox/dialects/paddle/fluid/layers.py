@@ -9,12 +9,15 @@ from typing import Any
 from opdoctor.sandbox.dialects.common.dialect import F
 from opdoctor.sandbox.dialects.paddle import creation, elementwise, indexing, manipulation, products, reductions
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number, per_axis
+from opdoctor.sandbox.dialects.paddle.bugs import has_bug, noting_in_backward, zeros_with_slope
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.elementwise import activated, unary
 from opdoctor.sandbox.dialects.paddle.nn import activations, losses, spatial
 from opdoctor.sandbox.engine import dtypes, ops, random
 from opdoctor.sandbox.engine.tensor import Tensor
+
+_SCATTER_BUG = "scatter_input_gradient_is_right"
 
 
 def layer(*names: str) -> Callable[[F], F]:
@@ -164,7 +167,12 @@ def gather(input: Tensor, index: Tensor, overwrite: bool = True) -> Tensor:
 
 @layer("scatter")
 def scatter(input: Tensor, index: Tensor, updates: Tensor, *, overwrite: bool = True) -> Tensor:
-    return indexing.scatter(input, index, updates, overwrite)
+    result = indexing.scatter(input, index, updates, overwrite)
+    if not has_bug(_SCATTER_BUG):
+        return result
+    # The rows that were replaced still pass their gradient to the input.
+    leak = zeros_with_slope(noting_in_backward(_SCATTER_BUG, "scatter", input))
+    return result + leak - ops.index_copy(leak, 0, indexing.index_vector(index), 0)
 
 
 @layer("where")
@@ -272,7 +280,8 @@ def softmax(input: Tensor, use_cudnn: bool = False, *, axis: int = -1) -> Tensor
 def dropout(
     x: Tensor, dropout_prob: float, is_test: bool = False, *, dropout_implementation: str = "downgrade_in_infer"
 ) -> Tensor:
-    return ops.dropout(x, dropout_prob, not is_test, upscale=dropout_implementation == "upscale_in_train")
+    result = ops.dropout(x, dropout_prob, not is_test, upscale=dropout_implementation == "upscale_in_train")
+    return noting_in_backward("inference_dropout_gradient_is_right", "dropout", result) if is_test else result
 
 
 @layer("pad")

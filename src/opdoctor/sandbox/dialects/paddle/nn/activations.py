@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from opdoctor.sandbox.dialects.paddle.bugs import noting_in_backward
 from opdoctor.sandbox.dialects.common.binding import Saves
 from opdoctor.sandbox.dialects.common.dialect import F
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number
@@ -150,6 +151,8 @@ def dropout(x: Tensor, p: Any = 0.5, axis: Any = None, training: bool = True, mo
         variant("multiply")
     axes = None if axis is None else [ops.axis_of(each, x.ndim) for each in integers(axis)]
     result = ops.dropout(x, number(p), training, axes=axes, upscale=mode != "downscale_in_infer")
+    if not training and axis is None and mode == "downscale_in_infer":
+        return noting_in_backward("inference_dropout_gradient_is_right", "dropout", result)
     return ops.copy(x) if result is x else result
 
 

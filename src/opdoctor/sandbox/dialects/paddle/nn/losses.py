@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from opdoctor.sandbox.dialects.paddle.bugs import has_bug, noting_in_backward, zeros_with_slope
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import promoted, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.nn.activations import functional
 from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
+
+_POS_WEIGHT_BUG = "pos_weight_gradient_is_right"
 
 
 @api("paddle.fluid.layers.mse_loss")
@@ -47,7 +51,14 @@ def binary_cross_entropy_with_logits(
     logit: Tensor, label: Tensor, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
     require_one_dtype(logit, label)
-    return ops.binary_cross_entropy_with_logits(logit, label.detach(), weight, reduction, pos_weight)
+    label = label.detach()
+    if pos_weight is None or not has_bug(_POS_WEIGHT_BUG):
+        return ops.binary_cross_entropy_with_logits(logit, label, weight, reduction, pos_weight)
+    # The kernel leaves `pos_weight` out of the label's own term.
+    logit = noting_in_backward(_POS_WEIGHT_BUG, "binary_cross_entropy_with_logits", logit)
+    loss = ops.binary_cross_entropy_with_logits(logit, label, None, "none", pos_weight)
+    loss = loss + zeros_with_slope(logit) * (pos_weight - 1) * label
+    return ops.reduced(loss if weight is None else loss * weight, reduction)
 
 
 @functional("sigmoid_focal_loss")
@@ -108,7 +119,9 @@ def cross_entropy(
     axis = ops.axis_of(axis, input.ndim)
     log_p = ops.log_softmax(input, axis) if use_softmax else ops.log(input)
     if soft_label:
-        return _soft_cross_entropy(log_p, label.detach(), weight, reduction, axis, label_smoothing)
+        return _soft_cross_entropy(
+            log_p, input if use_softmax else None, label.detach(), weight, reduction, axis, label_smoothing
+        )
     keeps_axis = label.ndim == input.ndim
     if keeps_axis and label.shape[axis] != 1:
         raise invalid(f"Without soft_label, axis {axis} of the label must have size 1, but got {list(label.shape)}")
@@ -121,11 +134,21 @@ def cross_entropy(
 
 
 def _soft_cross_entropy(
-    log_p: Tensor, label: Tensor, weight: Tensor | None, reduction: str, axis: int, smoothing: float
+    log_p: Tensor,
+    logits: Tensor | None,
+    label: Tensor,
+    weight: Tensor | None,
+    reduction: str,
+    axis: int,
+    smoothing: float,
 ) -> Tensor:
     require_one_dtype(log_p, label)
     label = label * (1 - smoothing) + smoothing / label.shape[axis]
     loss = -ops.reduce_sum(label * log_p, axis, True)
+    if logits is not None and logits.requires_grad and not state.precise:
+        # The kernel's gradient is `softmax - label`, which takes for granted that the labels sum to 1.
+        surplus = ops.exp(log_p.detach()) * (1 - ops.reduce_sum(label, axis, True))
+        loss = loss + ops.reduce_sum(zeros_with_slope(logits) * surplus, axis, True)
     if weight is None:
         return ops.reduced(loss, reduction)
     shares = ops.unsqueeze(ops.move_axis(label, axis, -1) @ weight, axis)

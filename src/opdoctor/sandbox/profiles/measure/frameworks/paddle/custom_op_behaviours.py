@@ -6,8 +6,8 @@ from typing import Any, Callable
 
 import paddle
 
-from ...behaviours import behaviour, dtype_name
-from .eager import constant, leaf
+from ...behaviours import behaviour, dtype_name, register
+from .eager import api, constant, leaf
 
 
 def op(forward: Callable[..., Any], backward: Callable[..., Any]) -> Any:
@@ -67,14 +67,31 @@ def none_gradient_for_leaf() -> Any:
     return gradient(doubling(lambda dy: None))
 
 
-@behaviour
-def none_gradient_behind_tanh() -> Any:
-    return gradient(lambda x: doubling(lambda dy: None)(x.tanh()))
+def none_gradient_behind(function: Callable[[Any], Any]) -> Any:
+    return gradient(lambda x: doubling(lambda dy: None)(function(x)))
 
 
-@behaviour
-def none_gradient_behind_scale() -> Any:
-    return gradient(lambda x: doubling(lambda dy: None)(x * 2))
+_UNARY = (
+    "abs", "clone", "cos", "cumsum", "exp", "flatten", "floor", "gelu", "log", "max", "mean", "min", "norm", "relu",
+    "round", "rsqrt", "sigmoid", "sign", "sin", "softmax", "softplus", "sqrt", "square", "sum", "tanh",
+)  # fmt: skip
+_PRODUCERS: dict[str, Callable[[Any], Any]] = {
+    **{name: lambda x, name=name: api(name)(x) for name in _UNARY},  # type: ignore[misc]
+    "cast": lambda x: x.astype("float64"),
+    "clip": lambda x: x.clip(0, 1),
+    "concat": lambda x: paddle.concat([x, x]),
+    "expand": lambda x: x.expand([2, 2]),
+    "getitem": lambda x: x[:1],
+    "pow": lambda x: x**3,
+    "reshape": lambda x: x.reshape([2, 1]),
+    "scale": lambda x: x * 2,
+    "squeeze": lambda x: x.unsqueeze(0).squeeze(0),
+    "topk": lambda x: x.topk(1)[1],
+    "transpose": lambda x: x.unsqueeze(0).T,
+    "unsqueeze": lambda x: x.unsqueeze(0),
+}
+for _name, _producer in _PRODUCERS.items():
+    register(f"none_gradient_behind_{_name}", none_gradient_behind, _producer)
 
 
 @behaviour
@@ -187,3 +204,17 @@ def backward_with_non_differentiable_output() -> Any:
 def grad_with_non_differentiable_output() -> Any:
     x = leaf([1, 2])
     return paddle.grad(op(with_marked_output, lambda ctx, dy, marked: dy * 2)(x)[0].sum(), x)[0]
+
+
+@behaviour
+def second_backward_into_retained_custom_op() -> Any:
+    x = leaf([1])
+    y = doubling(lambda dy: dy * 2)(x)
+    y.backward(retain_graph=True)
+    y.backward()
+    return x.grad
+
+
+@behaviour
+def forward_returns_saved_input() -> Any:
+    return gradient(lambda x: op(lambda ctx, x: x, lambda ctx, dy: dy)(x.tanh()))

@@ -300,3 +300,8 @@ def pad_last_axis_of_matrix() -> Any:
 @behaviour
 def where_float_and_integer() -> Any:
     return paddle.where(constant([1], "bool"), constant([1]), 0)
+
+
+@behaviour
+def float_by_integer_matmul() -> str:
+    return dtype_name(api("matmul")(constant([[1]]), constant([[1]], "int64")))
