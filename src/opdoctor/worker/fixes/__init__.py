@@ -2,12 +2,15 @@
 
 import difflib
 import functools
+import logging
 import operator
 
 from opdoctor.worker.contract import Fix, Language, Verdict
 from opdoctor.worker.diagnosis import Diagnosed
 from opdoctor.worker.fixes.search import Search
 from opdoctor.worker.runs import Runner
+
+_log = logging.getLogger(__name__)
 
 _NO_FINAL_NEWLINE = "\n\\ No newline at end of file\n"
 
@@ -19,7 +22,9 @@ def repair(diagnosed: Diagnosed, runner: Runner, language: Language) -> Fix | No
         return None
     try:
         fixed = Search(diagnosed, runner).run()
-    except RecursionError:
+    except (LookupError, ValueError, RecursionError):
+        # The edits rest on what the job reported, which it can forge. The diagnosis stands without a fix.
+        _log.exception("the search for a fix failed")
         return None
     if fixed is None:
         return None

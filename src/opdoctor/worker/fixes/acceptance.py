@@ -21,6 +21,18 @@ def faults_of(diagnosed: Diagnosed) -> list[Finding]:
     return [each for each in diagnosed.findings if each.verdict in (Verdict.FAULTY, Verdict.ENVIRONMENT)]
 
 
+def suspects_of(diagnosed: Diagnosed, survey: Survey) -> list[Finding]:
+    """One finding of each code, those inside an op first, as the others may be their consequences."""
+    first_of_code: dict[str, Finding] = {}
+    for finding in faults_of(diagnosed):
+        first_of_code.setdefault(finding.code, finding)
+    suspects = sorted(first_of_code.values(), key=lambda each: each.op not in survey.ops)
+    if "graph-broken" in first_of_code:
+        # A backward that records nothing shows as a cut path, and is then itself only remarked on.
+        suspects += [each for each in diagnosed.findings if each.code == "wrong-second-order" and each not in suspects]
+    return suspects
+
+
 def _essentials(source: Source) -> Counter[str]:
     calls = Counter(name for name in map(called_name, nodes_in(source.tree, ast.Call)) if name in _NEVER_REMOVED)
     keywords = (each for each in nodes_in(source.tree, ast.keyword) if each.arg == "create_graph")
@@ -51,7 +63,7 @@ def hides_nothing(original: Diagnosed, repaired: Diagnosed, mended: Collection[F
 
 
 def keeps_forward(before: Survey, after: Survey, candidate: Candidate) -> bool:
-    return before.ops.keys() <= after.ops.keys() and (candidate.changes_forward or after.has_forward_of(before))
+    return len(before.ops) <= len(after.ops) and (candidate.changes_forward or after.has_forward_of(before))
 
 
 def is_progress(site: Site, candidate: Candidate, repaired: Diagnosed) -> bool:

@@ -17,6 +17,7 @@ MENDED_BY_DIFFERENTIATING = {
     "gradient-dtype",
     "shared-state",
     "inplace-in-backward",
+    "op-definition",
     "runtime-error",
 }
 

@@ -1,10 +1,26 @@
-"""Brackets around an expression's text, only where Python needs them."""
+"""Python's operators: how they are written, and where an expression needs brackets beside them."""
 
 import ast
 from functools import lru_cache
 
 from opdoctor.worker.intake.parsing import parse
 
+SYMBOLS: dict[type[ast.AST], str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Pow: "**",
+    ast.MatMult: "@",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+}
 _LOOSEST, _COMPARISON, _PRODUCT, _SIGN, _POWER, _PRIMARY = 0, 1, 7, 8, 9, 10
 _OPERATORS: dict[type[ast.AST], int] = {
     ast.BitOr: 2,

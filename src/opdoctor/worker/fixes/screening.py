@@ -27,7 +27,7 @@ class Screened(Fact):
 class Screening:
     # The position of the first guess that gave every gradient right.
     right: int | None
-    # Guesses that mended some inputs and spoilt none.
+    # Guesses that mended the blamed input and spoilt none.
     better: list[Candidate]
     # The forward does not change with any input, so its true gradient is not what the author wants.
     is_flat: bool
@@ -48,7 +48,7 @@ def screen(site: Site, op: Definition, guesses: Sequence[Candidate]) -> Screenin
     wanted = {each.name for each in op.tensors.values() if each.needs_gradient}
     return Screening(
         right=next((each.number for each in results if not each.wrong), None),
-        better=[guesses[each.number] for each in results if each.wrong],
+        better=[guesses[each.number] for each in results if each.wrong and site.detail("input") not in each.wrong],
         is_flat=started is not None and bool(started.flat) and wanted <= set(started.flat),
     )
 

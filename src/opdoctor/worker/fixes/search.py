@@ -67,10 +67,15 @@ class Search:
         return self._checks_left > 0 and time.monotonic() < self._deadline
 
     def _mend(self, draft: Draft) -> Draft | None:
+        """A fault that no edit mends may yet go with another, of which it was the consequence."""
         facts = draft.diagnosed.facts
-        if facts.profile is None or len(draft.steps) >= _MOST_STEPS:
+        if facts.profile is None or len(draft.mended) >= _MOST_STEPS:
             return None
-        site = Site(acceptance.faults_of(draft.diagnosed)[0], facts, facts.profile, draft.survey)
+        suspects = acceptance.suspects_of(draft.diagnosed, draft.survey)[:_BRANCHES]
+        sites = [Site(each, facts, facts.profile, draft.survey) for each in suspects]
+        return next(filter(None, (self._mend_at(draft, site) for site in sites)), None)
+
+    def _mend_at(self, draft: Draft, site: Site) -> Draft | None:
         small = itertools.chain(itertools.islice(edits_for(site), _EDITS_PER_FAULT), self._screened(site))
         fixed = self._best_of(draft, site, small, replaces_backward=False)
         if fixed is None and site.op is not None and self._may_differentiate(site, site.op):

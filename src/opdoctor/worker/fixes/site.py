@@ -15,7 +15,7 @@ from opdoctor.worker.fixes.text import Edit, Text, called_name, nodes_in
 from opdoctor.worker.wording import Message
 
 _REPLACED = Message("`{old}` became `{new}` at line {line}.", "第 {line} 行的 `{old}` 改为 `{new}`。")
-_LONGEST_QUOTE = 70
+_LONGEST_QUOTE, _LEAD = 80, 25
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,18 @@ class Candidate:
     changes_forward: bool = False
 
 
-def quoted(code: str) -> str:
-    line = " ".join(code.split())
-    return line if len(line) <= _LONGEST_QUOTE else f"{line[: _LONGEST_QUOTE - 1]}…"
+def _told(old: str, new: str, line: int) -> Message:
+    """Long code is quoted from a little before the first difference."""
+    old, new = " ".join(old.split()), " ".join(new.split())
+    is_long = max(len(old), len(new)) > _LONGEST_QUOTE
+    differences = (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+    start = max(next(differences, min(len(old), len(new))) - _LEAD, 0) if is_long else 0
+
+    def quoted(code: str) -> str:
+        end = start + _LONGEST_QUOTE
+        return f"{'…' if start else ''}{code[start:end]}{'…' if code[end:] else ''}"
+
+    return _REPLACED(old=quoted(old), new=quoted(new), line=line)
 
 
 class Site:
@@ -84,10 +93,10 @@ class Site:
     def replacing(
         self, node: ast.expr | ast.stmt, new: str, also: Iterable[Edit] = (), *, changes_forward: bool = False
     ) -> Candidate:
-        summary = _REPLACED(old=quoted(self.text.of(node)), new=quoted(new), line=node.lineno)
+        summary = _told(self.text.of(node), new, node.lineno)
         return self.candidate(summary, [self.text.replace(node, new), *also], changes_forward=changes_forward)
 
     def editing(self, node: ast.expr | ast.stmt, *edits: Edit, changes_forward: bool = False) -> Candidate:
         """For edits that are best told as `node` before and after."""
-        old, new = quoted(self.text.of(node)), quoted(self.text.with_edits(node, edits))
-        return self.candidate(_REPLACED(old=old, new=new, line=node.lineno), edits, changes_forward=changes_forward)
+        summary = _told(self.text.of(node), self.text.with_edits(node, edits), node.lineno)
+        return self.candidate(summary, edits, changes_forward=changes_forward)

@@ -186,6 +186,11 @@ class Text:
         top = min([first.lineno, *(each.lineno for each in getattr(first, "decorator_list", ()))])
         return self._line_starts[top - 1], self._line_starts[(last or first).end_lineno or 0]
 
+    def lines_of(self, statement: ast.stmt) -> list[str]:
+        """With its comments and without its indentation, ready to stand elsewhere."""
+        lines = self.code[slice(*self.lines_span(statement))].removesuffix("\n").split("\n")
+        return [each.removeprefix(self.indentation(statement)) for each in lines]
+
     def before(self, statement: ast.stmt, *lines: str) -> Edit:
         start = self.lines_span(statement)[0]
         return Edit(start, start, self._lines(lines, self.indentation(statement)))

@@ -3,17 +3,19 @@
 import ast
 from collections.abc import Iterator
 
+from opdoctor.worker.fixes.definition import statements_of
 from opdoctor.worker.fixes.edits.equivalents import with_higher_order
+from opdoctor.worker.fixes.edits.python_kernels import as_python
 from opdoctor.worker.fixes.edits.renamed import under_present_names
 from opdoctor.worker.fixes.site import Candidate, Site
-from opdoctor.worker.fixes.text import called_name, nodes_in
+from opdoctor.worker.fixes.text import names_in, nodes_in
 from opdoctor.worker.wording import Message
 
 _MODE = Message("The program now runs in {mode} mode.", "程序现在以{mode}模式运行。")
 _MODES = {"eager": Message("eager", "动态图"), "graph": Message("graph", "静态图")}
-_UNMARKED = Message(
-    "Line {line} is gone: an integer output needs no marking, and this version crashes on it.",
-    "删除了第 {line} 行：整数输出无需标记，而此版本会因该标记崩溃。",
+_UNFILLED = Message(
+    "`{op}` now calls `{switch}`: this version crashes when it fills in an unused output's gradient.",
+    "`{op}` 现在会调用 `{switch}`：此版本在为未使用的输出补零梯度时会崩溃。",
 )
 _INTRINSICS = {
     "expm1": "exp({0}) - 1.0",
@@ -67,10 +69,26 @@ def unsupported(site: Site) -> Iterator[Candidate]:
             yield site.editing(call, site.text.set_keyword(call, "func_type", '"hybrid"'))
     elif not lacks:
         yield from under_present_names(site, name)
+    if lacks:
+        yield from _kernel_as_python(site)
+
+
+def _kernel_as_python(site: Site) -> Iterator[Candidate]:
+    for function in nodes_in(site.text.tree, ast.FunctionDef):
+        is_meant = function.name in names_in(site.statement) or function.name == site.finding.op
+        if is_meant or function is site.text.around(site.statement, ast.FunctionDef):
+            yield from as_python(site, function)
 
 
 def framework_bug(site: Site) -> Iterator[Candidate]:
-    if site.op is not None and "non_differentiable" in site.detail("behaviour"):
-        for statement in nodes_in(site.op.forward, ast.Expr):
-            if called_name(statement.value) == "mark_non_differentiable" and not site.op.surveyed.outputs[-1].is_float:
-                yield site.candidate(_UNMARKED(line=statement.lineno), [site.text.remove(statement)])
+    op, behaviour = site.op, site.detail("behaviour")
+    if behaviour.startswith("hybrid_"):
+        yield from _kernel_as_python(site)
+    elif behaviour == "grad_with_non_differentiable_output" and op is not None:
+        switch = f"{op.context}.set_materialize_grads(False)"
+        yield site.candidate(
+            _UNFILLED(op=op.name, switch=switch), [site.text.before(statements_of(op.forward)[0], switch)]
+        )
+    elif behaviour == "builtin_abs_gradient_is_right":
+        for call in site.calls("abs"):
+            yield site.editing(call, site.text.replace(call.func, site.idiom.name("mindspore.ops.abs")))

@@ -12,8 +12,9 @@ _BUILT = Message(
     "`{op}` is now `{helper}`, built from ops that have this order in {version}.",
     "`{op}` 改为 `{helper}`，后者由在 {version} 中支持该阶导数的算子构成。",
 )
-_SHIFTED = "x = x - <detach>(x.max(axis, <keepdim>=True))"
-# The parameters and the body of each. `<name>` is the version's function of that name, or else its equivalent here.
+_SHIFTED = ("top = <amax>(x, axis, True)", "x = x - <top>")
+# The parameters and the body of each. `<name>` is the version's function of that name, or else its equivalent here;
+# `<top>` is that variable without its history.
 _EQUIVALENTS: dict[str, tuple[str, ...]] = {
     "exp": ("x", "return <sigmoid>(x) * <pow>(<sigmoid>(-x), -1.0)"),
     "expm1": ("x", "return <exp>(x) - 1"),
@@ -53,11 +54,12 @@ _EQUIVALENTS: dict[str, tuple[str, ...]] = {
     "l1_loss": ("x, y", "return <abs>(x - y).mean()"),
     "norm": ("x, p=2, axis=None, keepdim=False", "return <sqrt>((x * x).sum(axis, <keepdim>=keepdim))"),
     "normalize": ("x, p=2, axis=1", "return x * <pow>((x * x).sum(axis, <keepdim>=True) + 1e-24, -0.5)"),
-    "softmax": ("x, axis=-1", _SHIFTED, "x = <exp>(x)", "return x * <pow>(x.sum(axis, <keepdim>=True), -1.0)"),
-    "log_softmax": ("x, axis=-1", _SHIFTED, "return x - <log>(<exp>(x).sum(axis, <keepdim>=True))"),
+    "softmax": ("x, axis=-1", *_SHIFTED, "x = <exp>(x)", "return x * <pow>(x.sum(axis, <keepdim>=True), -1.0)"),
+    "log_softmax": ("x, axis=-1", *_SHIFTED, "return x - <log>(<exp>(x).sum(axis, <keepdim>=True))"),
     "logsumexp": (
         "x, axis=None, keepdim=False",
-        "top = <detach>(x.max())",
+        "top = x.max()",
+        "top = <top>",
         "return top + <log>(<exp>(x - top).sum(axis, <keepdim>=keepdim))",
     ),
     "cross_entropy": (
@@ -90,10 +92,8 @@ class _Builder:
         idiom = self.site.idiom
         if name == "keepdim":
             return "keepdims" if idiom.framework == "mindspore" else name
-        if name == "detach":
-            return idiom.name(
-                "mindspore.ops.stop_gradient" if idiom.framework == "mindspore" else f"{idiom.framework}.Tensor.detach"
-            )
+        if name == "top":
+            return idiom.detach(name)
         lacks_it = (idiom.profile.highest_order(name) or self.order) < self.order or idiom.find(name) is None
         return self.helper(name) if lacks_it and name in _EQUIVALENTS else idiom.find(name) or name
 

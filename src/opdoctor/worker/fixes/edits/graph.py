@@ -41,6 +41,10 @@ def broken(site: Site) -> Iterator[Candidate]:
             yield site.editing(call, site.text.set_keyword(call, "create_graph", "True"))
     elif cut == "non-leaf":
         yield from _retained(site, statement)
+    elif cut == "unrecorded" and site.framework != "mindspore":
+        for name in dict.fromkeys(each.id for each in nodes_in(getattr(statement, "value", None), ast.Name)):
+            if name not in site.idiom.imports:
+                yield _adding(site, statement, site.idiom.track(name), before=True)
     yield from _flag_turned_on(site, statement)
 
 
@@ -91,7 +95,11 @@ def _flag_turned_on(site: Site, statement: ast.stmt) -> Iterator[Candidate]:
         yield site.editing(statement, text.replace(statement.value, on))
     for keyword in (each for each in nodes_in(statement, ast.keyword) if each.arg == flag):
         yield site.editing(statement, text.replace(keyword.value, on))
-    if site.detail("cut") == "flag-off" and isinstance(statement, ast.Assign) and site.framework != "mindspore":
+    if (
+        site.detail("cut") in ("flag-off", "flag-late")
+        and isinstance(statement, ast.Assign)
+        and site.framework != "mindspore"
+    ):
         if isinstance(statement.value, ast.Call) and called_name(statement.value) in ("tensor", "to_tensor"):
             yield site.editing(statement.value, text.set_keyword(statement.value, flag, on))
         yield _adding(site, statement, site.idiom.track(text.of(statement.targets[0])))
@@ -119,7 +127,10 @@ def _made_in_each_step(site: Site, loop: ast.For | ast.While, made: ast.stmt | N
     for each in earlier[earlier.index(made) + 1 :]:
         if any(names_in(each.value) & names_in(other.targets[0]) for other in moved):
             moved.append(each)
-    edits = [*map(text.remove, moved), text.before(loop.body[0], *map(text.of, moved))]
+    edits = [
+        *map(text.remove, moved),
+        text.before(loop.body[0], *(line for each in moved for line in text.lines_of(each))),
+    ]
     yield site.candidate(_MOVED(line=made.lineno), edits)
 
 

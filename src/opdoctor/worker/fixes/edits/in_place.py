@@ -1,7 +1,7 @@
 """Writes in place that must not happen, or not to that tensor."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from opdoctor.worker.fixes import precedence
 from opdoctor.worker.fixes.definition import Definition, returns_of, statements_of
@@ -18,7 +18,6 @@ _DELAYED = Message(
     "第 {line} 行改到需要旧值的反向传播之后执行。",
 )
 _KEEPS_COPY = Message("`{op}` now keeps a copy of `{name}`.", "`{op}` 现在保存 `{name}` 的副本。")
-_OPERATORS: dict[type[ast.AST], str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 
 def _is_in_place(node: ast.AST) -> bool:
@@ -28,12 +27,11 @@ def _is_in_place(node: ast.AST) -> bool:
 
 def _out_of_place(site: Site, statement: ast.stmt, *, changes_forward: bool = False) -> Iterator[Candidate]:
     text = site.text
-    if isinstance(statement, ast.AugAssign) and type(statement.op) in _OPERATORS:
-        if not isinstance(statement.target, ast.Subscript):
-            target, operator = text.of(statement.target), _OPERATORS[type(statement.op)]
-            enclosing = ast.BinOp(statement.target, statement.op, statement.value)
-            value = precedence.in_place_of(statement.value, enclosing, text.of(statement.value))
-            yield site.replacing(statement, f"{target} = {target} {operator} {value}", changes_forward=changes_forward)
+    if isinstance(statement, ast.AugAssign) and not isinstance(statement.target, ast.Subscript):
+        target, operator = text.of(statement.target), precedence.SYMBOLS.get(type(statement.op), "")
+        enclosing = ast.BinOp(statement.target, statement.op, statement.value)
+        value = precedence.in_place_of(statement.value, enclosing, text.of(statement.value))
+        yield site.replacing(statement, f"{target} = {target} {operator} {value}", changes_forward=changes_forward)
     calls = [each for each in nodes_in(statement, ast.Call) if _is_in_place(each)]
     edits = [text.rename(each.func, called_name(each)[:-1]) for each in calls if isinstance(each.func, ast.Attribute)]
     flags = [each for each in nodes_in(statement, ast.keyword) if each.arg == "inplace"]
@@ -66,10 +64,8 @@ def _kept_as_copy(site: Site, op: Definition) -> Iterator[Candidate]:
     attribute = site.detail("attribute")
     kept = [statement.value for name, statement in op.attributes_kept() if name == attribute]
     saved = list(op.saving.args) if op.saving and not attribute else []
-    for values in [
-        *([each] for each in [*kept, *saved] if isinstance(each, ast.Name)),
-        *([saved] if saved[1:] else []),
-    ]:
+    choices: list[list[ast.expr]] = [[each] for each in [*kept, *saved] if isinstance(each, ast.Name)]
+    for values in [*choices, saved] if saved[1:] else choices:
         edits = [site.text.replace(each, site.idiom.clone(site.text.of(each))) for each in values]
         yield site.candidate(_KEEPS_COPY(op=op.name, name="`, `".join(map(site.text.of, values))), edits)
 
@@ -81,8 +77,7 @@ def _after_the_pass(site: Site, statement: ast.stmt) -> Iterator[Candidate]:
     block = text.block_of(moved)
     passes = (each for each in block[block.index(moved) + 1 :] if site.calls("backward", "grad", within=each))
     if (following := next(passes, None)) is not None:
-        lines = text.code[slice(*text.lines_span(moved))].splitlines()
-        again = text.after(following, *(each.removeprefix(text.indentation(moved)) for each in lines))
+        again = text.after(following, *text.lines_of(moved))
         yield site.candidate(_DELAYED(line=statement.lineno), [text.remove(moved), again])
 
 
@@ -91,7 +86,6 @@ def saved_tensor_modified(site: Site) -> Iterator[Candidate]:
     if statement is None:
         return
     is_update = bool(site.calls("step", "set_value")) or site.text.around(statement, ast.With) is not None
-    ways: list[Callable[[Site, ast.stmt], Iterator[Candidate]]] = [_out_of_place, _on_a_copy]
     if is_update:
         yield from _after_the_pass(site, statement)
     elif not site.detail("attribute"):
@@ -99,14 +93,15 @@ def saved_tensor_modified(site: Site) -> Iterator[Candidate]:
     if site.op is not None:
         yield from _kept_as_copy(site, site.op)
     # Rebinding a parameter's name would silently stop it from being updated.
-    for way in [] if is_update else ways:
-        yield from way(site, statement)
+    if not is_update:
+        yield from _out_of_place(site, statement)
+        yield from _on_a_copy(site, statement)
     yield from _layers_out_of_place(site)
 
 
 def misuse(site: Site) -> Iterator[Candidate]:
     statement, op = site.statement, site.op
-    if op is not None and site.cause == "returned-input":
+    if op is not None and site.cause.startswith("returned-"):
         yield from _outputs_copied(site, op, site.detail("input"))
     elif op is not None and site.cause == "dirty-not-returned":
         for marking in site.calls("mark_dirty", within=op.keeper):

@@ -4,12 +4,11 @@ import ast
 from collections.abc import Iterator
 
 from opdoctor.worker.fixes.definition import returns_of
+from opdoctor.worker.fixes.edits.python_kernels import as_python
 from opdoctor.worker.fixes.site import Candidate, Site
-from opdoctor.worker.fixes.text import Edit, called_name, items_of, names_in, nodes_in
+from opdoctor.worker.fixes.text import called_name, items_of, names_in, nodes_in
 from opdoctor.worker.wording import Message
 
-# The DSL has no `while`; an iteration that converges at all does so in far fewer rounds.
-_ROUNDS = 100
 _GUARDED = Message(
     "Line {line} now runs only where `{condition}`; at the edge it writes 0.",
     "第 {line} 行现在只在 `{condition}` 时执行，在边界处写入 0。",
@@ -17,10 +16,7 @@ _GUARDED = Message(
 _SKIPPED = Message("Line {line} now runs only where `{condition}`.", "第 {line} 行现在只在 `{condition}` 时执行。")
 _ZEROED = Message("`{element}` is now set to 0 first.", "现在先把 `{element}` 置为 0。")
 _ALL_ZEROED = Message("Every element of `{tensor}` is now set to 0 first.", "现在先把 `{tensor}` 的每个元素置为 0。")
-_BOUNDED = Message(
-    "The `while` at line {line} became a `for` of {rounds} rounds around an `if`.",
-    "第 {line} 行的 `while` 改为循环 {rounds} 次的 `for` 加 `if`。",
-)
+_DECORATED = Message("`{kernel}` is now marked `{decorator}`.", "`{kernel}` 现在加上了 `{decorator}`。")
 
 
 def kernel_fault(site: Site) -> Iterator[Candidate]:
@@ -37,6 +33,8 @@ def kernel_fault(site: Site) -> Iterator[Candidate]:
         yield from _as_declared(site, kernel)
     elif site.cause == "kernel-rule":
         yield from _within_the_rules(site, kernel)
+        # Not a `for` in place of a `while`: 2.0's compiler runs a loop only once if nothing uses its variable.
+        yield from as_python(site, kernel)
 
 
 def _elements(site: Site, within: ast.AST) -> list[ast.Subscript]:
@@ -69,14 +67,17 @@ def _edge_guarded(site: Site, statement: ast.stmt) -> Iterator[Candidate]:
         return
     condition = " and ".join(dict.fromkeys(conditions))
     edits = text.nest([statement], f"if {condition}:")
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    if isinstance(target, ast.Subscript) and not nodes_in(target, ast.BinOp):
-        if text.of(target) not in map(text.of, nodes_in(getattr(statement, "value", None), ast.Subscript)):
-            edge = text.after(statement, "else:", f"{text.step}{text.of(target)} = 0.0")
-            yield site.candidate(
-                _GUARDED(line=statement.lineno, condition=condition), [*edits, edge], changes_forward=True
-            )
+    if isinstance(statement, ast.Assign) and _sets_own_element(site, statement):
+        edge = text.after(statement, "else:", f"{text.step}{text.of(statement.targets[0])} = 0.0")
+        yield site.candidate(_GUARDED(line=statement.lineno, condition=condition), [*edits, edge], changes_forward=True)
     yield site.candidate(_SKIPPED(line=statement.lineno, condition=condition), edits, changes_forward=True)
+
+
+def _sets_own_element(site: Site, statement: ast.Assign) -> bool:
+    """It neither adds to its target nor reaches it at an offset."""
+    target = statement.targets[0]
+    read = map(site.text.of, nodes_in(statement.value, ast.Subscript))
+    return isinstance(target, ast.Subscript) and not nodes_in(target, ast.BinOp) and site.text.of(target) not in read
 
 
 def _zeroed(site: Site, kernel: ast.FunctionDef) -> Iterator[Candidate]:
@@ -120,10 +121,9 @@ def _shape_rules(site: Site, declared: ast.expr) -> Iterator[str]:
     if isinstance(declared, ast.Lambda) and isinstance(declared.body, ast.Name):
         name = declared.body.id
         if len(got) == len(old) and sorted(got) != sorted(old):
-            sizes = [
-                f"{name}[{at}]" + (f" {'+' if new > was else '-'} {abs(new - was)}" if new != was else "")
-                for at, (new, was) in enumerate(zip(got, old, strict=True))
-            ]
+            changes = [new - was for new, was in zip(got, old, strict=True)]
+            offsets = [f" {'+' if each > 0 else '-'} {abs(each)}" if each else "" for each in changes]
+            sizes = [f"{name}[{axis}]{offset}" for axis, offset in enumerate(offsets)]
         else:
             sizes = [f"{name}[{old.index(each)}]" if each in old else str(each) for each in got]
         yield site.text.with_edits(declared, [site.text.replace(declared.body, f"[{', '.join(sizes)}]")])
@@ -133,10 +133,9 @@ def _shape_rules(site: Site, declared: ast.expr) -> Iterator[str]:
 
 def _within_the_rules(site: Site, kernel: ast.FunctionDef) -> Iterator[Candidate]:
     text = site.text
-    for loop in nodes_in(kernel, ast.While):
-        start, counter = text.span(loop)[0], text.unused_name("step")
-        edits = [*text.nest([loop], f"for {counter} in range({_ROUNDS}):"), Edit(start, start + len("while"), "if")]
-        yield site.candidate(_BOUNDED(line=loop.lineno, rounds=_ROUNDS), edits, changes_forward=True)
+    if site.detail("rule") == "undecorated":
+        decorator = f"@{site.idiom.name('mindspore.ops.kernel')}"
+        yield site.candidate(_DECORATED(kernel=kernel.name, decorator=decorator), [text.before(kernel, decorator)])
     for call in nodes_in(kernel, ast.Call):
         if site.idiom.dotted(call.func).startswith(("math.", "numpy.")):
             name = {"pow": "power", "fabs": "abs"}.get(called_name(call), called_name(call))

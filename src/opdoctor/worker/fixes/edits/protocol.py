@@ -8,7 +8,7 @@ from opdoctor.worker.fixes.definition import Definition, method_of, parameters_o
 from opdoctor.worker.fixes.edits.legacy_functions import as_static_methods
 from opdoctor.worker.fixes.edits.own_parameters import passed_as_input
 from opdoctor.worker.fixes.site import Candidate, Site
-from opdoctor.worker.fixes.text import called_name, items_of, nodes_in, tuple_of
+from opdoctor.worker.fixes.text import called_name, items_of, names_in, nodes_in, tuple_of
 from opdoctor.worker.wording import Message
 
 _RENAMED = Message(
@@ -66,6 +66,26 @@ def definition(site: Site) -> Iterator[Candidate]:
         yield from _outputs_as_tensors(site, op)
     elif op is not None and site.cause == "tensors-in-container":
         yield from _unpacked(site, op)
+    elif op is not None and site.cause == "context-unset":
+        yield from _context_filled(site, op, site.detail("attribute"))
+    elif not site.cause:
+        yield from runtime_error(site)
+
+
+def _context_filled(site: Site, op: Definition, attribute: str) -> Iterator[Candidate]:
+    text = site.text
+    uses = [each for each in nodes_in(op.owner, ast.Attribute) if each.attr == attribute and type(each.ctx) is ast.Load]
+    spellings = difflib.get_close_matches(attribute, [name for name, _ in op.attributes_kept()])
+    for name in spellings if uses else ():
+        yield site.editing(uses[0], *(text.rename(each, name) for each in uses))
+    described = [
+        f"{name}.{attribute.rpartition('_')[2]}" for name in op.tensors if attribute.endswith(("shape", "dtype"))
+    ]
+    for value in [*({attribute} & {*op.parameters, *names_in(op.forward)}), *described]:
+        edit = text.before(op.keeper.body[-1], f"{op.context}.{attribute} = {value}")
+        yield site.candidate(_AS_ATTRIBUTES(op=op.name, names=value), [edit])
+    if uses:
+        yield site.editing(uses[0], *(text.replace(each.value, op.name) for each in uses))
 
 
 def _static_with_context(site: Site, owner: ast.ClassDef) -> Iterator[Candidate]:
@@ -176,14 +196,18 @@ def runtime_error(site: Site) -> Iterator[Candidate]:
     for call in site.calls("view"):
         if isinstance(call.func, ast.Attribute):
             yield site.editing(call, text.rename(call.func, "reshape"))
+    for call in site.calls("forward"):
+        if isinstance(call.func, ast.Attribute):
+            owner = call.func.value.func if isinstance(call.func.value, ast.Call) else call.func.value
+            yield site.replacing(call.func, f"{text.of(owner)}.apply")
     if op is not None and op.loading is not None and isinstance(op.loading.targets[0], ast.Name):
         yield site.editing(op.loading, text.replace(op.loading.targets[0], f"({op.loading.targets[0].id},)"))
     if op is not None and op.loading is statement and statement is not None:
         yield from _saved_together(site, op)
-    for call in site.calls("backward") if op is None else ():
+    complaint = site.facts.error.message if site.facts.error else ""
+    for call in site.calls("backward") if "scalar" in complaint else ():
         if isinstance(call.func, ast.Attribute) and not call.args:
             yield site.replacing(call.func.value, f"{text.operand(call.func.value)}.sum()", changes_forward=True)
-    error = site.facts.error
-    for call in site.calls("numpy") if error is not None and "detach" in error.message else ():
+    for call in site.calls("numpy") if "detach" in complaint else ():
         if isinstance(call.func, ast.Attribute) and called_name(call.func.value) != "detach":
             yield site.editing(call, text.append(call.func.value, ".detach()"))

@@ -30,6 +30,7 @@ _FOR_PATTERN: dict[str, tuple[_Guesses, ...]] = {
     "random": (terms.same_draw,),
 }
 _IN_GENERAL: tuple[_Guesses, ...] = (
+    terms.products,
     slips.signs,
     slips.order,
     slips.operators,

@@ -46,9 +46,9 @@ def axes(scope: Scope) -> Iterator[Candidate]:
     others = [(each.expression, each.edits) for each in scope.settings]
     others += [(str(axis), ()) for axis in range(-1, scope.op.rank + 1)]
     for other, keeping in others:
-        for call, axis in written:
-            alike = [each for _, each in written if text.of(each) == text.of(axis)]
-            for changed in ([axis], alike):
+        for call, own in written:
+            alike = [each for _, each in written if text.of(each) == text.of(own)]
+            for changed in ([own], alike):
                 whole = text.around(call, ast.stmt) if changed[1:] else call
                 yield scope.site.editing(whole or call, *(text.replace(each, other) for each in changed), *keeping)
 

@@ -14,7 +14,8 @@ def number_in(node: ast.AST) -> float | None:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         inner = number_in(node.operand)
         return None if inner is None else -inner
-    return node.value if isinstance(node, ast.Constant) and type(node.value) in (int, float) else None
+    value = node.value if isinstance(node, ast.Constant) else None
+    return value if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30 else None
 
 
 class Scope:
@@ -32,7 +33,7 @@ class Scope:
         computing = [
             each for each in simple if each is not self.op.loading and not self.site.calls("print", within=each)
         ]
-        return sorted(reversed(computing), key=lambda each: each is not self.site.statement)
+        return sorted(computing, key=lambda each: (each is not self.site.statement, -each.lineno))
 
     @cached_property
     def expressions(self) -> list[ast.expr]:
@@ -78,9 +79,7 @@ class Scope:
         """The op's values that are no tensors, whether or not the forward keeps them yet."""
         op = self.op
         found = [op.value_of(name) for name in op.parameters if name not in op.tensors]
-        if op.has_context:
-            found += [Passed(f"{op.backward_context}.{name}") for name, _ in op.attributes_kept()]
-        else:
+        if not op.has_context:
             read = [each for each in nodes_in(op.forward, ast.Attribute) if self.text.of(each.value) == "self"]
             found += [Passed(self.text.of(each)) for each in read if called_name(self.text.parents[each]) != each.attr]
         top = {
@@ -92,6 +91,12 @@ class Scope:
         }
         found += [Passed(each.id) for each in nodes_in(op.forward, ast.Name) if each.id in top]
         return list(dict.fromkeys(found))
+
+    @cached_property
+    def named(self) -> list[Passed]:
+        """The settings, and whatever else the forward leaves on its context."""
+        kept = [Passed(f"{self.op.backward_context}.{name}") for name, _ in self.op.attributes_kept()]
+        return list(dict.fromkeys([*self.settings, *(kept if self.op.has_context else [])]))
 
     @cached_property
     def numbers(self) -> list[float]:

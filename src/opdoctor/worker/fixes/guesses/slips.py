@@ -5,24 +5,10 @@ import itertools
 from collections.abc import Iterator
 
 from opdoctor.worker.fixes.guesses.scope import Scope, number_in
+from opdoctor.worker.fixes.precedence import SYMBOLS
 from opdoctor.worker.fixes.site import Candidate
 from opdoctor.worker.fixes.text import Edit, called_name, nodes_in
 
-_SYMBOLS: dict[type[ast.AST], str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.MatMult: "@",
-    ast.BitAnd: "&",
-    ast.BitOr: "|",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-}
 _CONFUSED_OPERATORS = {"+": "-", "-": "+", "*": "/@", "/": "*", "@": "*", "&": "|", "|": "&"}
 _OPPOSITE = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "!=", "!=": "=="}
 _CONFUSED_FUNCTIONS = [
@@ -57,7 +43,10 @@ def signs(scope: Scope) -> Iterator[Candidate]:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.Invert):
             yield scope.site.replacing(node, scope.text.of(node.operand))
     for node in scope.expressions:
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            yield _with_operator(scope, node, node.left, node.right, "+", "-")
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):
+            yield _with_operator(scope, node, node.left, node.right, "-", "+")
             yield _swapping(scope, node, node.left, node.right)
     for node in [*scope.results, *scope.values]:
         yield scope.site.replacing(node, f"-{scope.text.factor(node)}")
@@ -81,11 +70,11 @@ def order(scope: Scope) -> Iterator[Candidate]:
 def operators(scope: Scope) -> Iterator[Candidate]:
     for node in scope.expressions:
         if isinstance(node, ast.BinOp):
-            old = _SYMBOLS.get(type(node.op), "")
+            old = SYMBOLS.get(type(node.op), "")
             for new in _CONFUSED_OPERATORS.get(old, ""):
                 yield _with_operator(scope, node, node.left, node.right, old, new)
     for statement in scope.statements:
-        if isinstance(statement, ast.AugAssign) and (old := _SYMBOLS.get(type(statement.op), "")):
+        if isinstance(statement, ast.AugAssign) and (old := SYMBOLS.get(type(statement.op), "")):
             for new in [*_CONFUSED_OPERATORS.get(old, ""), ""]:
                 target, value = scope.text.of(statement.target), scope.text.of(statement.value)
                 yield scope.site.replacing(statement, f"{target} {new}= {value}")
@@ -93,7 +82,7 @@ def operators(scope: Scope) -> Iterator[Candidate]:
 
 def comparisons(scope: Scope) -> Iterator[Candidate]:
     for node in (each for each in scope.expressions if isinstance(each, ast.Compare)):
-        old, bound = _SYMBOLS.get(type(node.ops[0]), ""), node.comparators[0]
+        old, bound = SYMBOLS.get(type(node.ops[0]), ""), node.comparators[0]
         if old in _OPPOSITE:
             for new in [_OPPOSITE[old], *([old[0] if old.endswith("=") else f"{old}="] if old[0] in "<>" else [])]:
                 yield _with_operator(scope, node, node.left, bound, old, new)

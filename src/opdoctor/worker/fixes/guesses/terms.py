@@ -1,15 +1,16 @@
 """A factor or a term that the backward lacks, or has one too many of."""
 
 import ast
+import itertools
 import math
 from collections.abc import Iterator
 from fractions import Fraction
 
 from opdoctor.worker.fixes.definition import Passed
 from opdoctor.worker.fixes.guesses.scope import Scope, number_in
-from opdoctor.worker.fixes.precedence import divisor
+from opdoctor.worker.fixes.precedence import divisor, factor
 from opdoctor.worker.fixes.site import Candidate
-from opdoctor.worker.fixes.text import called_name, names_in, nodes_in
+from opdoctor.worker.fixes.text import called_name, items_of, names_in, nodes_in
 from opdoctor.worker.ruling.probed import WrongValues
 
 _DRAWS = ("rand", "bernoulli", "uniform", "normal", "dropout", "multinomial")
@@ -29,6 +30,25 @@ def upstream(scope: Scope) -> Iterator[Candidate]:
                 yield scope.site.replacing(node, name)
             elif name not in names_in(node) and not isinstance(node, ast.Name):
                 yield scope.site.replacing(node, f"{name} * {text.factor(node)}")
+
+
+def products(scope: Scope) -> Iterator[Candidate]:
+    """Where no gradient is given at all: the incoming one, or its product with one value, summed to fit."""
+    op, name = scope.op, scope.site.detail("input")
+    blanks = [each for each in op.gradients_of(name) if isinstance(each, ast.Constant) or "zeros" in called_name(each)]
+    if name not in op.tensors or not op.surveyed.outputs:
+        return
+    surplus_axes = range(len(op.surveyed.outputs[0].shape) - len(op.tensors[name].shape))
+    for blank, incoming in itertools.product(blanks[-1:], op.upstream):
+        others = [each for each in scope.variables_at(blank) if each != incoming]
+        for product in [
+            incoming,
+            *(f"{incoming} * {each}" for each in others),
+            *map(scope.text.of, items_of(op.returned[-1])),
+        ]:
+            fitted = scope.idiom.sum(product, surplus_axes) if surplus_axes else product
+            yield scope.site.replacing(blank, fitted)
+            yield scope.site.replacing(blank, f"-{factor(fitted)}")
 
 
 def _sizes(scope: Scope) -> list[Passed]:
@@ -63,7 +83,7 @@ def factors(scope: Scope) -> Iterator[Candidate]:
             for step in "-+":
                 yield site.replacing(node, f"{text.of(node)} {step} 1")
             yield from (site.replacing(node, each.expression, each.edits) for each in _sizes(scope))
-    for named in [*scope.settings, *_sizes(scope)]:
+    for named in [*scope.named, *_sizes(scope)]:
         for node in scope.gradients:
             for operator in "*/":
                 yield site.replacing(node, f"{text.factor(node)} {operator} {named.expression}", named.edits)
@@ -116,7 +136,7 @@ def surplus(scope: Scope) -> Iterator[Candidate]:
 def missing(scope: Scope) -> Iterator[Candidate]:
     site, text = scope.site, scope.text
     leaves = [each for each in scope.values if not isinstance(each, ast.BinOp)]
-    for setting in scope.settings:
+    for setting in scope.named:
         for node in scope.values:
             for operator in "*/+-":
                 left = text.factor(node) if operator in "*/" else text.of(node)

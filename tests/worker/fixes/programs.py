@@ -1,0 +1,460 @@
+"""Faulty programs, each with a piece of text that its fix must hold."""
+
+import textwrap
+from dataclasses import dataclass
+
+from opdoctor.worker.contract import Environment
+
+_HEADINGS = {
+    "torch": """\
+import numpy as np
+import torch
+
+def leaf(*shape, seed=0):
+    return torch.tensor(np.random.RandomState(seed).uniform(0.3, 1.7, shape).astype("float32"), requires_grad=True)
+""",
+    "paddle": """\
+import numpy as np
+import paddle
+
+def leaf(*shape, seed=0):
+    return paddle.to_tensor(np.random.RandomState(seed).uniform(0.3, 1.7, shape).astype("float32"), stop_gradient=False)
+""",
+    "mindspore": """\
+import numpy as np
+import mindspore as ms
+from mindspore import nn, ops
+
+def leaf(*shape, seed=0):
+    return ms.Tensor(np.random.RandomState(seed).uniform(0.3, 1.7, shape).astype("float32"))
+""",
+}
+_BASES = {"torch": "torch.autograd.Function", "paddle": "paddle.autograd.PyLayer", "mindspore": "nn.Cell"}
+
+
+@dataclass(frozen=True)
+class Faulty:
+    environment: Environment
+    code: str
+    mend: str
+
+
+def program(runtime, body, mend):
+    framework, _, version = runtime.partition("-")
+    code = _HEADINGS[framework] + "\n" + textwrap.dedent(body).lstrip("\n")
+    return Faulty(Environment(framework=framework, version=version or None), code, mend)
+
+
+def op(runtime, forward, backward, arguments, mend, ending=None):
+    """`forward` and `backward` are a parameter list and statements, divided by semicolons."""
+    framework = runtime.partition("-")[0]
+    is_cell = framework == "mindspore"
+    lines = [f"class Op({_BASES[framework]}):"]
+    for name, text in zip(
+        ("construct", "bprop") if is_cell else ("forward", "backward"), (forward, backward), strict=True
+    ):
+        if text:
+            parameters, *statements = text.split("; ")
+            lines += [] if is_cell else ["    @staticmethod"]
+            lines += [f"    def {name}({'self' if is_cell else 'ctx'}, {parameters}):"]
+            lines += [*(f"        {each}" for each in statements), ""]
+    lines.append(f"inputs = [{arguments}]")
+    if is_cell:
+        lines.append("cell = Op()")
+        usual = "g = ms.grad(lambda *a: (cell(*a) ** 2).sum(), tuple(range(len(inputs))))(*inputs)"
+        usual += "; print('dx =', (g[0] if isinstance(g, tuple) else g).asnumpy().tolist())"
+    else:
+        usual = "(Op.apply(*inputs) ** 2).sum().backward(); print('dx =', inputs[0].grad.tolist())"
+    return program(runtime, "\n".join([*lines, *(ending or usual).split("; "), ""]), mend)
+
+
+_SAVE_X = "x; ctx.save_for_backward(x); "
+_TORCH_X = "g; (x,) = ctx.saved_tensors; "
+_PADDLE_X = "g; (x,) = ctx.saved_tensor(); "
+_TWO = "leaf(2, 3), leaf(3, seed=1)"
+_TWICE = "(Op.apply(inputs[0]) * Op.apply(inputs[0] * 3)).sum().backward(); print('dx =', inputs[0].grad.tolist())"
+_SECOND = (
+    "(d,) = torch.autograd.grad(Op.apply(*inputs).sum(), inputs[0], create_graph=True); "
+    "(d * d).sum().backward(); print('dx =', inputs[0].grad.tolist())"
+)
+
+WRONG_VALUES = {
+    "sign": op("torch", _SAVE_X + "return x.cos()", _TORCH_X + "return g * x.sin()", "leaf(4)", "-g * x.sin()"),
+    "constant": op("paddle", _SAVE_X + "return x ** 3", _PADDLE_X + "return 2 * g * x ** 2", "leaf(4)", "3 * g"),
+    "exponent equal to a length": op(
+        "torch",
+        _SAVE_X + "ctx.n = len(x); return x ** 4",
+        _TORCH_X + "return 4 * g * x ** 2",
+        "leaf(3)",
+        "x ** 3",
+    ),
+    "factor equal to a length": op(
+        "torch",
+        _SAVE_X + "return (x * x).mean(1)",
+        _TORCH_X + "return g[:, None] * x / x.shape[1]",
+        "leaf(2, 5)",
+        "2 *",
+    ),
+    "mean taken for a sum": op(
+        "paddle", _SAVE_X + "return x.sin().mean()", _PADDLE_X + "return g * x.cos()", "leaf(2)", "/ x.size"
+    ),
+    "setting left out": op(
+        "torch",
+        "x, rate; ctx.save_for_backward(rate * x); return torch.sin(rate * x)",
+        _TORCH_X + "return g * x.cos(), None",
+        "leaf(4), 2.5",
+        "ctx.rate",
+    ),
+    "upstream of a reduction": op(
+        "torch", _SAVE_X + "return (x * x).sum(1)", _TORCH_X + "return 2 * x", "leaf(2, 3)", "g.unsqueeze(-1) * 2 * x"
+    ),
+    "swapped": op(
+        "mindspore",
+        "a, b; return a * b",
+        "a, b, out, g; return g * a, g * b",
+        "leaf(3), leaf(3, seed=1)",
+        "g * b, g * a",
+    ),
+    "wrong tensor saved": op(
+        "paddle",
+        "x; y = x.tanh(); ctx.save_for_backward(x); return y",
+        "g; (y,) = ctx.saved_tensor(); return g * (1 - y * y)",
+        "leaf(4)",
+        "save_for_backward(y)",
+    ),
+    "transposed": op(
+        "paddle",
+        "x, w; ctx.save_for_backward(x, w); return x @ w",
+        "g; x, w = ctx.saved_tensor(); return g @ w.T, x @ g",
+        "leaf(3, 3), leaf(3, 3, seed=1)",
+        "x.transpose([1, 0]) @ g",
+    ),
+    "running sum": op("torch", "x; return x.cumsum(0)", "g; return g.cumsum(0)", "leaf(5)", ".flip([0])"),
+    "first sample only": op(
+        "paddle",
+        "x; return x * 2",
+        "g; dx = paddle.zeros_like(g); for i in range(g.shape[1]):;     dx[0, i] = g[0, i] * 2; return dx",
+        "leaf(3, 2)",
+        "dx[:, i] = g[:, i] * 2",
+    ),
+    "repeated indices": op(
+        "torch",
+        "x, at; ctx.save_for_backward(x, at); return x.gather(0, at)",
+        "g; x, at = ctx.saved_tensors; return torch.zeros_like(x).scatter(0, at, g), None",
+        "leaf(4), torch.tensor([1, 1, 3])",
+        "scatter_add",
+    ),
+    "mask the wrong way round": op(
+        "torch", _SAVE_X + "return x.clamp(max=1.2)", _TORCH_X + "return g * (x > 1.2)", "leaf(12)", "x < 1.2"
+    ),
+    "two inputs wrong": op(
+        "mindspore-2.0.0",
+        "a, b; return a / b",
+        "a, b, out, g; return g * b, g * a / (b * b)",
+        "leaf(3), leaf(3, seed=1)",
+        "g / b, -g * a",
+    ),
+    "in numpy": op(
+        "paddle-2.6.2",
+        _SAVE_X + "return paddle.to_tensor(np.arctan(x.numpy()))",
+        _PADDLE_X + "return paddle.to_tensor(g.numpy() / (1 - x.numpy() ** 2))",
+        "leaf(4)",
+        "(1 + x.numpy() ** 2)",
+    ),
+}
+
+_SOFTMAX = "x, t; e = (x / t).exp(); y = e / e.sum(); ctx.save_for_backward(y); return y"
+DIFFERENTIATED = {
+    "torch": op("torch", _SOFTMAX, "g; (y,) = ctx.saved_tensors; return g * y, None", "leaf(4), 0.5", "functional.vjp"),
+    "torch, no backward": op("torch", "x, w; return x.sin() * w", "", _TWO, "functional.vjp"),
+    "torch, second order": op(
+        "torch", _SAVE_X + "return x.sin() * x.exp()", _TORCH_X + "return g", "leaf(3)", "functional.vjp", _SECOND
+    ),
+    "torch, an integer output": op(
+        "torch",
+        "x; top, at = (x * x.cos()).max(1); ctx.mark_non_differentiable(at); ctx.shape = x.shape; return top, at",
+        "g, _; return g.new_ones(ctx.shape)",
+        "leaf(2, 3)",
+        "functional.vjp",
+        "Op.apply(*inputs)[0].sum().backward(); print('dx =', inputs[0].grad.tolist())",
+    ),
+    "paddle": op("paddle", _SOFTMAX, "g; (y,) = ctx.saved_tensor(); return g * y", "leaf(4), 0.5", "autograd.backward"),
+    "paddle, under paddle.grad": op(
+        "paddle-2.6.2",
+        "x, w; return x.sin() * x.exp() * w",
+        "g; return g, None",
+        "leaf(2, 3), leaf(3).detach()",
+        "autograd.backward",
+        "(d,) = paddle.grad(Op.apply(*inputs).sum(), inputs[0]); print('dx =', d.tolist())",
+    ),
+    "mindspore": op("mindspore", "x; return ops.sin(x) * ops.exp(x)", "x, out, g; return (g,)", "leaf(3)", "ms.vjp"),
+    "mindspore 2.0": op(
+        "mindspore-2.0.0", "x, w; return ops.sin(x * w) * x", "x, w, out, g; return g, w", _TWO, "ms.vjp"
+    ),
+}
+
+_MUL = "x, w; ctx.save_for_backward(x, w); return x * w"
+PROTOCOL = {
+    "a None for a setting on paddle": op(
+        "paddle",
+        "k, x; ctx.k = k; return x * k",
+        "g; return None, g * ctx.k",
+        "2.0, leaf(3)",
+        "return g * ctx.k",
+        "Op.apply(*inputs).sum().backward(); print('dx =', inputs[1].grad.tolist())",
+    ),
+    "a None in the middle": op(
+        "torch",
+        "x, k, w; ctx.save_for_backward(x, w); return x * w + k",
+        "g; x, w = ctx.saved_tensors; return g * w, g * x",
+        "leaf(3), 2.0, leaf(3, seed=1)",
+        "g * w, None, g * x",
+    ),
+    "bprop without out": op("mindspore", "x; return x * x", "x, g; return (2 * x * g,)", "leaf(3)", "x, out, g"),
+    "broadcast with kept axes": op(
+        "paddle-2.6.2",
+        _MUL,
+        "g; x, w = ctx.saved_tensor(); return g * w, g * x",
+        "leaf(2, 3), leaf(2, 1)",
+        "keepdim=True",
+    ),
+    "shape transposed": op(
+        "torch",
+        "x, w; ctx.save_for_backward(x, w); return x @ w",
+        "g; x, w = ctx.saved_tensors; return g @ w.T, g.T @ x",
+        "leaf(2, 3), leaf(3, 4)",
+        "(g.T @ x).T",
+    ),
+    "shape flattened": op("torch", "x; return x.reshape(-1) * 2", "g; return g * 2", "leaf(2, 3)", "ctx.x_shape"),
+    "an array for a tensor": op("torch", "x; return x * 2", "g; return g.numpy() * 2", "leaf(3)", "torch.as_tensor"),
+    "None for a weight": op(
+        "torch", _MUL, "g; x, w = ctx.saved_tensors; return g * w, None", _TWO, "(g * x).sum(dim=0)"
+    ),
+    "the other framework's saved tensors": op(
+        "paddle", _SAVE_X + "return x * x", _TORCH_X + "return 2 * x * g", "leaf(3)", "saved_tensor()"
+    ),
+    "a number saved": op(
+        "torch",
+        "x, k; ctx.save_for_backward(x, k); return k * x * x",
+        "g; x, k = ctx.saved_tensors; return 2 * k * x * g, None",
+        "leaf(3), 1.5",
+        "ctx.k = k",
+    ),
+    "saved in two calls": op(
+        "torch",
+        "x, w; ctx.save_for_backward(x); ctx.save_for_backward(w); return x * w",
+        "g; x, w = ctx.saved_tensors; return g * w, g * x",
+        "leaf(3), leaf(3, seed=1)",
+        "save_for_backward(x, w)",
+    ),
+    "saved tensors not unpacked": op(
+        "torch", _SAVE_X + "return x.sin()", "g; x = ctx.saved_tensors; return g * x.cos()", "leaf(3)", "(x,) ="
+    ),
+    "count, then sign, then shape": op(
+        "paddle",
+        "x, b, k; ctx.k = k; return k * x - b",
+        "g; return ctx.k * g, g, None",
+        "leaf(2, 3), leaf(3), 2.0",
+        "-g.sum(axis=0)",
+    ),
+    "a surrogate stays one": op(
+        "torch", "x, k; return (x * k).round() / k", "g; return g", "leaf(6), 4", "return g, None"
+    ),
+    "an instance kept in a variable": program(
+        "torch",
+        """
+        class Scale(torch.autograd.Function):
+            def __init__(self, by=3.0):
+                super().__init__()
+                self.by = by
+
+            def forward(self, x):
+                return x * self.by
+
+            def backward(self, g):
+                return g * self.by
+
+        x = leaf(3)
+        scale = Scale()
+        scale(x).sum().backward()
+        print("dx =", x.grad.tolist())
+        """,
+        "Scale.apply(*inputs, 3.0)",
+    ),
+    "a cell's own parameter": program(
+        "mindspore",
+        """
+        class Gain(nn.Cell):
+            def __init__(self):
+                super().__init__()
+                self.weight = ms.Parameter(leaf(3), name="weight")
+                self.floor = 0.5
+
+            def construct(self, x):
+                return x * self.weight + self.floor
+
+            def bprop(self, x, out, g):
+                return (g * self.weight,)
+
+        net = Gain()
+        (dw,) = ms.grad(lambda x: (net(x) ** 2).sum(), None, net.trainable_params())(leaf(2, 3))
+        print("dw =", dw.asnumpy().tolist())
+        """,
+        "self.op(x, self.weight)",
+    ),
+}
+
+STATE = {
+    "a global": op(
+        "torch", "x; global kept; kept = x.exp(); return kept * 1", "g; return g * kept", "leaf(3)", "ctx.kept", _TWICE
+    ),
+    "a cell's attribute": op(
+        "mindspore",
+        "x; self.slope = ops.cos(x); return ops.sin(x)",
+        "x, out, g; return (g * self.slope,)",
+        "leaf(3)",
+        "= ops.cos(x)\n        return (g *",
+        "print('dx =', ms.grad(lambda x: (cell(x) * cell(3 * x)).sum())(*inputs).asnumpy().tolist())",
+    ),
+    "item assignment to an output": op(
+        "torch",
+        "x; y = x.exp(); ctx.save_for_backward(y); return y",
+        "g; (y,) = ctx.saved_tensors; return g * y",
+        "leaf(3)",
+        ".clone()",
+        "y = Op.apply(*inputs); y[0] = 0; y.sum().backward(); print('dx =', inputs[0].grad.tolist())",
+    ),
+    "the incoming gradient masked in place": op(
+        "torch",
+        _SAVE_X + "return (x - 1).relu()",
+        _TORCH_X + "g[x < 1] = 0; return g",
+        "leaf(8)",
+        "g = g.clone()",
+        "x = inputs[0]; (x.sin() + Op.apply(x)).square().sum().backward(); print('dx =', x.grad.tolist())",
+    ),
+    "once differentiable": program(
+        "torch",
+        """
+        class Cube(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.save_for_backward(x)
+                return x ** 3
+
+            @staticmethod
+            @torch.autograd.function.once_differentiable
+            def backward(ctx, g):
+                (x,) = ctx.saved_tensors
+                return 3 * g * x * x
+
+        x = leaf(3)
+        (d,) = torch.autograd.grad((Cube.apply(x) ** 2).sum(), x, create_graph=True)
+        d.sum().backward()
+        print("dx =", x.grad.tolist())
+        """,
+        "@staticmethod\n    def backward",
+    ),
+    "an intermediate on the context": op(
+        "torch",
+        "x, k; c = (k * x).cos(); ctx.c = c; ctx.k = k; return (k * x).sin()",
+        "g; return g * ctx.k * ctx.c, None",
+        "leaf(3), 2.0",
+        "c = (ctx.k * x).cos()",
+        _SECOND,
+    ),
+}
+
+
+def _script(runtime, statements, mend):
+    return program(
+        runtime, "\n".join(["x = leaf(3)", *statements.split("; "), "print('dx =', x.grad.tolist())\n"]), mend
+    )
+
+
+_LAYER = "net = torch.nn.Linear(3, 1); step = torch.optim.SGD(net.parameters(), 0.1).step; "
+GRAPHS = {
+    "update of a leaf": _script("torch", "(x * x).sum().backward(); x -= 0.1 * x.grad", "with torch.no_grad():"),
+    "a leaf scaled in place": _script("paddle", "y = x; y.scale_(2.0); (y * y).sum().backward()", "y = y.scale(2.0)"),
+    "an in-place layer": _script(
+        "torch", "act = torch.nn.ReLU(inplace=True); act(x.sigmoid()).sum().backward()", "inplace=False"
+    ),
+    "items gathered into a tensor": _script(
+        "torch",
+        "parts = [(x * k).sum() for k in (1, 2)]; loss = torch.tensor(parts).sum(); loss.backward()",
+        "torch.stack(parts)",
+    ),
+    "a round trip through numpy": _script(
+        "paddle",
+        "w = leaf(3); a = (x * 2).numpy(); b = np.tanh(a); (paddle.to_tensor(b) * w).sum().backward()",
+        "paddle.tanh(a)",
+    ),
+    "under no_grad": _script("torch", "with torch.no_grad():;     y = x * x; y.sum().backward()", "\ny = x * x"),
+    "a flag left off": program(
+        "paddle",
+        """
+        x = paddle.to_tensor([1.0, 2.0])
+        (x * leaf(2)).sum().backward()
+        print("dx =", x.grad.tolist())
+        """,
+        "stop_gradient=False)\n(x",
+    ),
+    "not a leaf": _script("torch", "x = x * 2; (x * x).sum().backward()", "x.retain_grad()"),
+    "no create_graph": _script(
+        "torch", "(d,) = torch.autograd.grad((x ** 3).sum(), x); d.sum().backward()", "create_graph=True"
+    ),
+    "two passes": _script("paddle", "y = x.exp(); y.sum().backward(); (y * y).sum().backward()", "retain_graph=True"),
+    "state carried through a loop": _script(
+        "torch",
+        "h = torch.ones(3); for _ in range(3):;     h = (h * x).tanh();     h.sum().backward()",
+        "h = h.detach()",
+    ),
+    "logarithm of a softmax": _script(
+        "torch", "torch.log(torch.softmax(x * 900, dim=0))[0].backward()", "torch.log_softmax(x * 900, dim=0)"
+    ),
+    "softplus by hand": _script("paddle", "paddle.log(1 + paddle.exp(x * 200)).sum().backward()", "softplus(x * 200)"),
+    "a length of zero": _script("torch", "d = x - x.detach(); (d / d.norm()).sum().backward()", "1e-12"),
+}
+
+
+def _second_order(runtime, expression, mend):
+    taking = f"(d,) = paddle.grad(({expression} ** 2).sum(), x, create_graph=True); (d * d).sum().backward()"
+    return _script(runtime, taking, mend)
+
+
+def _kernel(body, mend):
+    lines = ["@ops.kernel", "def rows(a):", *(f"    {each}" for each in body.split("; ")), "    return out", ""]
+    lines.append("print('y =', ops.Custom(rows)(leaf(2, 3)).asnumpy().tolist())\n")
+    return program("mindspore-2.0.0", "\n".join(lines), mend)
+
+
+_EACH_ROW = "for i in range(a.shape[0]):;     for j in range(a.shape[{}]):;         "
+ENVIRONMENTS = {
+    "gradient of log_softmax": _second_order("paddle-2.6.2", "paddle.nn.functional.log_softmax(x)", "composite_exp"),
+    "gradient of a layer": _second_order("paddle-3.3.1", "paddle.nn.Mish()(x)", "composite_mish"),
+    "gradient of two ops": _second_order("paddle-3.3.1", "paddle.log1p(x.cosh())", "composite_cosh(x)"),
+    "gradient of a softmax": program(
+        "mindspore-2.10.0",
+        """
+        slope = ms.grad(lambda x: (ops.softmax(x) ** 2).sum())
+        print("ddx =", ms.grad(lambda x: (slope(x) ** 2).sum())(leaf(3)).asnumpy().tolist())
+        """,
+        "composite_softmax(x)",
+    ),
+    "static mode": _script("paddle", "paddle.enable_static(); x = leaf(3); (x * x).sum().backward()", "disable_static"),
+    "a sum that starts from nothing": _kernel(
+        "out = output_tensor(a.shape, a.dtype); " + _EACH_ROW.format(1) + "out[i, j] = out[i, j] + a[i, j]",
+        "out[i, j] = 0.0",
+    ),
+    "a while in a kernel": _kernel(
+        "out = output_tensor(a.shape, a.dtype); " + _EACH_ROW.format(1) + "out[i, j] = sqrt(a[i, j]); "
+        "        while out[i, j] < 5.0:;             out[i, j] = out[i, j] * 2.0",
+        'func_type="pyfunc"',
+    ),
+    "the wrong axis's length": _kernel(
+        "out = output_tensor(a.shape, a.dtype); for i in range(a.shape[1]):;     for j in range(a.shape[1]):; "
+        "        out[i, j] = a[i, j] * 2.0",
+        "for i in range(a.shape[0])",
+    ),
+}
+
+PROGRAMS = WRONG_VALUES | DIFFERENTIATED | PROTOCOL | STATE | GRAPHS | ENVIRONMENTS
