@@ -6,7 +6,7 @@ READY := $(VENV)/.installed
 # Every job and test starts Python processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint test-gpu bench soak docs pin
+.PHONY: run test lint lint-web test-gpu bench soak docs pin
 
 run: $(READY)
 	$(BIN)/opdoctor serve $(ARGS)
@@ -19,6 +19,13 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs Node 20. Also checks that the committed bundle is the one that the pinned sources build.
+lint-web:
+	npm --prefix web ci --silent
+	npm --prefix web run --silent lint
+	npm --prefix web run --silent build
+	git diff --exit-code --stat src/opdoctor/static/vendor
 
 # On a machine with a card. The first two need only NumPy, CuPy and pytest in $(PYTHON).
 test-gpu:
