@@ -49,9 +49,7 @@ def score(path: Path, case: dict, runtime: str, sandbox: Sandbox, alone: bool) -
         seconds=time.perf_counter() - started,
     )
     if not (result.verdict_right and result.codes_right):
-        print(
-            f"{path}: expected {expected['verdict']} {[each['code'] for each in expected['diagnoses']]}, got {verdict}"
-        )
+        print(f"{path}: expected {expected}, got {verdict}")
         print("".join(f"    {code}: {message[:300]}\n" for code, message in said), end="", flush=True)
     return result
 

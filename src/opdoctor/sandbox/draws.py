@@ -100,7 +100,8 @@ class _Draws:
 
     def _integers(self, shape: tuple[int, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         bounds = [each for each in [*args[:2], kwargs.get("low"), kwargs.get("high")] if type(each) is int]
-        return self.stream.integers(*sorted(bounds) or [2], size=shape)
+        low, high = [0, *(sorted(bounds) or [2])][-2:]
+        return self.stream.integers(low, high, size=shape)
 
     def _initialise(self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         original(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from opdoctor.worker.contract import Environment, Gradient, Graph, Language, Runtime, Severity
+from opdoctor.worker.contract import Environment, Fix, Gradient, Graph, Language, Runtime, Severity
 from opdoctor.worker.diagnosis import Diagnosed, diagnose
 from opdoctor.worker.examination import Examination
 from opdoctor.worker.facts import GradientFact, GraphFact
@@ -20,13 +20,27 @@ def examine(
     compare: bool = False,
     language: Language = "en",
 ) -> Examination:
-    diagnosed, comparison = diagnose(code, environment, runner), None
+    diagnosed = engine = diagnose(code, environment, runner)
+    comparison = None
     if runtime == "real" or compare or (runtime == "auto" and diagnosed.facts.of(NotEmulated)):
         # Most jobs need none of this, and it reads the table of known errors.
         from opdoctor.worker.real.routes import answering
 
-        diagnosed, comparison = answering(diagnosed, runner, runtime, compare, language)
-    return replace(_examination(diagnosed, language), comparison=comparison)
+        diagnosed, comparison = answering(engine, runner, runtime, compare, language)
+    # Repairs are searched for on the engine, so it must have seen the fault too.
+    repaired = _fix(engine, runner, runtime, language) if fix and engine.verdict is diagnosed.verdict else None
+    return replace(_examination(diagnosed, language), comparison=comparison, fix=repaired)
+
+
+def _fix(engine: Diagnosed, runner: Runner, runtime: Runtime, language: Language) -> Fix | None:
+    from opdoctor.worker.fixes import repair
+
+    fix = repair(engine, runner, language)
+    if fix is None or runtime == "builtin" or not runner.real_runtimes():
+        return fix
+    from opdoctor.worker.real.routes import confirmed
+
+    return confirmed(fix, engine, runner)
 
 
 def _examination(diagnosed: Diagnosed, language: Language) -> Examination:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opdoctor.sandbox import program
 from opdoctor.sandbox.real.framework import hook
 from opdoctor.sandbox.real.op_call import Op, OpCall
 from opdoctor.sandbox.real.watch import Watch
@@ -14,7 +13,8 @@ _CALL = "_opdoctor_call"
 
 
 def call_of(context: Any) -> OpCall | None:
-    return vars(context).get(_CALL)
+    call: OpCall | None = vars(context).get(_CALL)
+    return call
 
 
 def watch_context_ops(
@@ -50,12 +50,7 @@ def watch_context_ops(
             contexts.append(context)
             setattr(context, _CALL, call)
 
-    def register(cls: Any, **kwargs: Any) -> None:
-        if program.code_of(cls.backward) is not None:
-            watch.defined[cls.__name__] = program.definition_line(cls.backward)
-
     base.apply = classmethod(watched_apply)
-    base.__init_subclass__ = classmethod(register)
     context_class.__init__ = claim
 
     @hook(context_class, "save_for_backward")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -81,8 +82,16 @@ class Framework(abc.ABC):
     def parents_of(self, node: Any) -> list[Any]:
         return [parent for parent, _ in node.next_functions if parent is not None]
 
+    def is_leaf(self, tensor: Any) -> bool:
+        node = self.node_of(tensor)
+        return node is None or self.op_of(node) is None
+
     def gradient_of(self, tensor: Any) -> Any:
         """What a backward pass left on a tensor."""
+        return None
+
+    def known_bug(self, arguments: Sequence[Any], outputs: Sequence[Any], context: Any) -> str | None:
+        """The behaviour, in this version's profile, by which it mishandles the right gradients of such a call."""
         return None
 
     def alias(self, tensor: Any) -> Any:
@@ -118,11 +127,11 @@ class Framework(abc.ABC):
         if self.second_order_barred:
             raise NotImplementedError("the framework crashed on this second order")
 
-    def blame(self, subject: Any, found: Any, pattern: str | None) -> dict[str, Any]:
-        """Finding the wrong statement takes the engine."""
-        return {}
+    def work_done(self) -> int:
+        return 0
 
     def blame_constant(self, subject: Any) -> dict[str, Any]:
+        """Finding the value that has no graph takes the engine."""
         return {}
 
 
@@ -139,6 +148,16 @@ def hook(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
         setattr(owner, name, hooked)
 
     return replace
+
+
+def best_effort() -> contextlib.suppress:
+    """A sparse, batched or fake tensor may refuse to be looked at, and that must not become the program's error."""
+    return contextlib.suppress(Exception)
+
+
+def note_left_uncompiled(compiler: str, code: str) -> None:
+    if compiler in code:
+        journal.note("left-uncompiled", compiler=compiler)
 
 
 def note_move_to_cpu(device: object) -> None:

@@ -23,10 +23,7 @@ class Nudge:
 
     def __call__(self) -> None:
         tensor = next((each for name, each in names.variables(self._framework) if name == self._name), None)
-        if tensor is None or not self._framework.is_float(tensor):
-            return
-        node = self._framework.node_of(tensor)
-        if node is not None and self._framework.op_of(node) is not None:
+        if tensor is None or not (self._framework.is_float(tensor) and self._framework.is_leaf(tensor)):
             return
         values = np.array(self._framework.array(tensor), order="C")
         # A program may load its own values into a parameter after making it, and then those are to be moved.

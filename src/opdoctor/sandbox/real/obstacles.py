@@ -14,18 +14,17 @@ from opdoctor.sandbox.real.framework import Framework
 _REFUSED = {errno.EPERM, errno.EACCES, errno.ENOSYS, errno.ENOENT}
 # Code that needs the network, a dataset on disk, another process or a compiler.
 _OUTWARD_CODE = re.compile(
-    r"download|/(?:urllib3?|requests|httpx|multiprocessing|cpp_extension|_inductor|(?:vision|text|audio)/datasets)[/.]"
+    r"download|/(?:urllib3?|requests|httpx|multiprocessing|cpp_extension|_inductor|psutil|(?:vision|text|audio)/datasets)[/.]"
     r"|/(?:socket|subprocess|hub)\.py$"
 )
 _OUTWARD_MESSAGE = re.compile(
     r"not compiled with|NVIDIA|CUDA(?:Place| driver| error| device)|Unsupported device target|[Pp]ermission denied"
     r"|Operation not permitted|does not exist or is not a|process group has not been|not linked with support for"
+    r"|use wrong place"
 )
-_OUT_OF_MEMORY = re.compile(r"can't allocate memory|std::bad_alloc|[Oo]ut of memory|memory isn't enough")
+_OUT_OF_MEMORY = re.compile(r"can't allocate memory|std::bad_alloc|[Oo]ut of memory|Allocate memory failed")
 _CANNOT_IMPORT = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")
-_NO_ATTRIBUTE = re.compile(
-    r"(?:module '([\w.]+)'|'(?:Tensor|Parameter|EagerParamBase)' object) has no attribute '(\w+)'"
-)
+_NO_ATTRIBUTE = re.compile(r"(?:module '([\w.]+)'|'(?:Tensor|\w*Param\w+)' object) has no attribute '(\w+)'")
 
 
 def is_obstacle(error: BaseException) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opdoctor.sandbox import accidents, journal, program
-from opdoctor.sandbox.probes.capture import Capture, mapped
+from opdoctor.sandbox.probes.capture import Capture, leaves, mapped
 from opdoctor.sandbox.real import names
 from opdoctor.sandbox.real.context import StandIn
+from opdoctor.sandbox.real.framework import best_effort
 from opdoctor.sandbox.real.lines import Snapshot
 from opdoctor.sandbox.real.returns import Argument, TensorKind, breaches_in
 from opdoctor.sandbox.trouble import silent_fault, with_fault
@@ -60,20 +62,23 @@ class OpCall:
         self._attributes: dict[str, Snapshot] = {}
         self._saved_line: int | None = None
         self._return_line: int | None = None
+        self._gave_tensor: list[bool] = []
         self._to_save: Sequence[Any] = ()
         self.dirty: Sequence[Any] = ()
 
     def _snapshot(self, value: Any) -> Snapshot | None:
         if self._closely and self._framework.is_tensor(value) and np.prod(value.shape) <= _LARGEST_SNAPSHOT:
-            with contextlib.suppress(Exception):
+            with best_effort():
                 return self._watch.lines.follow(Snapshot(self._framework, value))
         return None
 
     def saves(self, values: Sequence[Any]) -> None:
         self._to_save, self._saved_line = values, program.current_line()
 
-    def finish(self, tensors: Sequence[Any], outputs: Sequence[Any], context: Any) -> None:
-        """The forward has returned `outputs` for the input `tensors`."""
+    def finish(self, tensors: Sequence[Any], result: Any, context: Any) -> None:
+        """The forward has returned `result` for the input `tensors`."""
+        outputs = list(self._framework.tensors_in(result))
+        self._gave_tensor = [self._framework.is_tensor(each) for each in leaves(result)]
         # PyTorch wants to be told of a write; the others take a returned input for one.
         declared = self.dirty if self._framework.name == "torch" else outputs
         self._watch.lines.forget([each for each in self._before if each])
@@ -92,34 +97,52 @@ class OpCall:
     def backward(self, function: Callable[..., Any], context: Any, incoming: Sequence[Any]) -> Any:
         """Call `function(context, *incoming)`; without a context, `function(*incoming)`."""
         watch, framework = self._watch, self._framework
-        watch.backward_started(self)
-        stale = [each for each in [*self._saved.values(), *self._attributes.values()] if each.changed()]
         if watch.shielded:
             incoming = mapped(list(incoming), lambda each: framework.copy(each) if framework.is_tensor(each) else each)
             context = None if context is None else self._stand_in(context, lambda snapshot, now: framework.copy(now))
-        gradients = list(framework.tensors_in(incoming if context is not None else incoming[-1:]))
-        exposed = [("incoming", self._snapshot(each)) for each in gradients]
-        exposed += [("saved", self._snapshot(each.alias)) for each in self._saved.values()]
+        arriving = list(leaves(list(incoming if context is not None else incoming[-1:])))
+        kept = [*self._saved.values(), *self._attributes.values()]
+        stale: list[Snapshot] = []
+        with best_effort():
+            watch.backward_started(self)
+            stale += [each for each in kept if each.changed()]
+            self._note_used_outputs(arriving)
+        candidates = [("incoming", each) for each in arriving] + [("saved", s.alias) for s in self._saved.values()]
+        exposed = {snapshot: target for target, each in candidates if (snapshot := self._snapshot(each))}
         passes = watch.passes_seen
         try:
-            returned = self._run(function, incoming if context is None else [context, *incoming], len(gradients))
+            returned = self._run(function, incoming if context is None else [context, *incoming], len(arriving))
         except Exception as error:
             self._explain(error, stale)
             watch.backward_error = error
             raise
         finally:
-            watch.lines.forget([*self._saved.values(), *self._attributes.values(), *(s for _, s in exposed if s)])
-        writes = [(target, each) for target, each in exposed if each is not None and each.changed()]
-        for target, written in writes:
-            journal.note("backward-write", op=self.op.name, target=target, line=written.written_at)
-        if stale and not writes and passes == watch.passes_seen:
-            self._check_stale(function, context, incoming, returned, stale[0])
-        for breach in breaches_in(framework, self.arguments, returned):
-            details = self._located(breach.details)
-            watch.suspect(breach.cause, details)
-            if breach.is_silent and not (watch.probing and breach.cause == "gradient-dtype"):
-                silent_fault(breach.cause, **details)
+            watch.lines.forget([*kept, *exposed])
+        with best_effort():
+            self._check_returned(returned)
+            writes = [each for each in exposed if each.changed()]
+            for each in writes:
+                journal.note("backward-write", op=self.op.name, target=exposed[each], line=each.written_at)
+            # A backward that writes, or runs a pass of its own, cannot be run twice without a trace.
+            if stale and not writes and passes == watch.passes_seen:
+                self._check_stale(function, context, incoming, returned, stale[0])
         return returned
+
+    def _check_returned(self, returned: Any) -> None:
+        for breach in breaches_in(self._framework, self.arguments, returned):
+            details = self._located(breach.details)
+            self._watch.suspect(breach.cause, details)
+            # The probes pass float64, for which a backward's own casts were not written.
+            if breach.is_silent and not (self._watch.probing and breach.cause == "gradient-dtype"):
+                silent_fault(breach.cause, **details)
+
+    def _note_used_outputs(self, arriving: list[Any]) -> None:
+        """An unused output gets zeros or None. PyTorch also passes None for an output that is no tensor."""
+        if self.capture is not None and self._closely:
+            if len(arriving) == len(self._gave_tensor):
+                arriving = list(itertools.compress(arriving, self._gave_tensor))
+            arrays = self._framework.on_host(arriving)
+            self.capture.used_outputs.update(at for at, each in enumerate(arrays) if each is not None and each.any())
 
     def _run(self, function: Callable[..., Any], arguments: Sequence[Any], gradients: int) -> Any:
         frames: list[FrameType] = []
@@ -160,13 +183,12 @@ class OpCall:
     ) -> None:
         """A kept tensor may serve only for its shape, so it is a fault only if the old values give another result."""
         framework = self._framework
-        with contextlib.suppress(Exception):
-            as_saved = self._stand_in(context, lambda snapshot, now: framework.tensor(snapshot.values, now))
-            with journal.diverted(), contextlib.redirect_stdout(io.StringIO()):
-                meant = function(as_saved, *incoming)
-            pairs = zip(*(map(framework.array, framework.tensors_in(each)) for each in (returned, meant)))
-            if not all(np.array_equal(now, then, equal_nan=True) for now, then in pairs):
-                silent_fault("saved-tensor-modified", **self._stale_details(first))
+        as_saved = self._stand_in(context, lambda snapshot, now: framework.tensor(snapshot.values, now))
+        with journal.diverted(), contextlib.redirect_stdout(io.StringIO()):
+            meant = function(as_saved, *incoming)
+        pairs = zip(*(map(framework.array, framework.tensors_in(each)) for each in (returned, meant)))
+        if not all(np.array_equal(now, then, equal_nan=True) for now, then in pairs):
+            silent_fault("saved-tensor-modified", **self._stale_details(first))
 
     def _stale_details(self, snapshot: Snapshot) -> dict[str, Any]:
         saved_line = self._saved_line if snapshot in self._saved.values() else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
@@ -12,10 +13,11 @@ import numpy as np
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.probes.adapter import Adapter
-from opdoctor.sandbox.probes.capture import Capture, Captures, Input, Randomness, with_slots
+from opdoctor.sandbox.probes.capture import Capture, Captures, Input, Randomness, leaves, with_slots
+from opdoctor.sandbox.probes.overwrites import OverwriteWatch
 from opdoctor.sandbox.probes.session import probe_all
 from opdoctor.sandbox.real import names
-from opdoctor.sandbox.real.framework import Framework
+from opdoctor.sandbox.real.framework import Framework, best_effort
 from opdoctor.sandbox.real.graph import GraphDump, nodes_behind
 from opdoctor.sandbox.real.lines import Lines
 from opdoctor.sandbox.real.nudging import Nudge
@@ -45,9 +47,10 @@ class Watch:
         self.passes_seen = 0
         # What a backward raised, for frameworks that hand on only its text.
         self.backward_error: Exception | None = None
-        # The user's ops that the program defined, and those that it called, by name.
-        self.defined: dict[str, int | None] = {}
-        self._called: set[str] = set()
+        self._capture_into: Captures | None = self.captures
+        # The ops that are to be checked, whether or not their calls could be kept.
+        self._met: set[str] = set()
+        self._overwrites = OverwriteWatch()
         self._order = order
         self._depth = 0
         self._close_looks = _CALLS_WATCHED_CLOSELY
@@ -86,29 +89,37 @@ class Watch:
         """`run` makes the call, and returns its result and its context."""
         call = OpCall(self, op, args, kwargs)
         tensors = list(self.framework.tensors_in([args, kwargs]))
-        if not self.probing and (not self._depth or any(each.needs_gradient for each in call.inputs)):
-            self._called.add(op.name)
-            with _best_effort():
-                call.capture = self._capture(call, args, kwargs)
+        if self._capture_into is not None:
+            self._capture_into.called.add(op.name)
+            if not self._depth or any(each.needs_gradient for each in call.inputs):
+                self._met.add(op.name)
+                with best_effort():
+                    call.capture = self._capture(self._capture_into, call, args, kwargs)
         with self.unreported():
             result, context = run(call)
-        with _best_effort():
+        with best_effort():
             outputs = list(self.framework.tensors_in(result))
-            call.finish(tensors, outputs, context)
+            call.finish(tensors, result, context)
+            if call.capture and not self.probing:
+                self._overwrites.forward_finished(call, call.capture)
+            if call.capture and (bug := self.framework.known_bug([*args, *kwargs.values()], outputs, context)):
+                journal.note("framework-bug", behaviour=bug, op=op.name, effect="wrong-result", line=call.line)
             if not self.probing and sum(self._sites.values()) < _PASSES_DRAWN:
                 self.graph.mark_custom(outputs, op.name, call.line)
         return result
 
-    def _capture(self, call: OpCall, args: Sequence[Any], kwargs: dict[str, Any]) -> Capture | None:
+    def _capture(self, captures: Captures, call: OpCall, args: Sequence[Any], kwargs: dict[str, Any]) -> Capture | None:
         op, tensors = call.op, list[Any]()
         args, kwargs = with_slots([list(args), kwargs], self.framework.is_tensor, tensors)
         if len(tensors) != len(call.inputs) or any("complex" in each.dtype for each in call.inputs):
             return None
         described = [(each.shape, each.dtype, each.needs_gradient) for each in call.inputs]
-        kind, kept = Captures.kind(op.name, op.owner, [args, kwargs], described), self.captures.kept
-        if kind not in kept and self.captures.has_room(kind, any(each.needs_gradient for each in call.inputs)):
-            arrays = [self.framework.array(tensor).copy() for tensor in tensors]
-            inputs = [Input(each.name, values, each.needs_gradient) for each, values in zip(call.inputs, arrays)]
+        kind, kept = Captures.kind(op.name, op.owner, [args, kwargs], described), captures.kept
+        if kind not in kept and captures.has_room(kind, any(each.needs_gradient for each in call.inputs)):
+            inputs = [
+                Input(each.name, self.framework.array(given).copy(), each.needs_gradient, self.framework.is_leaf(given))
+                for each, given in zip(call.inputs, tensors)
+            ]
             functions = op.forward, op.backward, op.invoke, op.trace
             randomness = Randomness(cast(Adapter, self.framework))
             kept[kind] = Capture(op.name, call.line, op.owner, *functions, args, kwargs, inputs, randomness)
@@ -119,6 +130,7 @@ class Watch:
             self._suspicion = None
         if call.capture is not None and not self.probing:
             call.capture.backward_ran = True
+            self._overwrites.backward_started(call, call.capture)
             if self.framework.is_recording():
                 self._recorded.append(call.capture)
 
@@ -128,24 +140,24 @@ class Watch:
     def run_pass(
         self, run: Callable[[], Any], roots: Sequence[Any], targets: Sequence[Any] | None, *, seeded: bool
     ) -> Any:
-        """`targets` is None for a pass that leaves gradients on the leaves, and `seeded` false if it starts from ones."""
+        """`targets` is None for a pass that leaves gradients on the leaves, `seeded` false if it starts from ones."""
         self.passes_seen += 1
         if self.probing or self._depth:
             return self._explained(run)
         line, first_here = program.current_line(), self.count_step()
-        with _best_effort():
+        with best_effort():
             self._before_pass(roots, line, seeded, first_here)
         if self._order.get("stop_before_pass"):
             raise LoopStopped
         try:
             returned = self._explained(run)
         except Exception as error:
-            if not any(frame.f_code.co_filename == program.FILENAME for frame in _frames_of(error)):
+            if not _passed_through_user_code(error):
                 journal.note("pass-failed", line=line)
             raise
         if first_here:
             journal.emit("pass-ended")
-        with _best_effort():
+        with best_effort():
             self._after_pass(targets, returned, line)
         return returned
 
@@ -208,7 +220,7 @@ class Watch:
             self.results.accumulated(self._variables, line)
             results = [framework.gradient_of(tensor) for _, tensor in self._variables] if self._recorded else []
         else:
-            results = list(_flattened(returned))
+            results = list(leaves(returned))
             self.results.returned(targets, results, self._variables, line)
         if self._recorded and sum(self._sites.values()) <= _PASSES_NAMED:
             nodes = [framework.node_of(each) for each in results if each is not None]
@@ -218,46 +230,31 @@ class Watch:
         self._recorded = []
 
     def report(self, completed: bool) -> None:
-        self.probing = True
-        with _best_effort():
+        self.probing, self._capture_into = True, None
+        with best_effort():
             self.results.report(completed)
         self.graph.report()
         if self._order.get("probe", True):
-            self._probe(completed)
+            self._probe()
 
-    def _probe(self, completed: bool) -> None:
-        captured = self.captures.by_op()
-        for name in sorted(self._called - captured.keys()):
-            _unchecked(name, "raised", self.defined.get(name), detail="its inputs cannot be copied to NumPy")
-        if completed and not self._called:
-            for name, line in self.defined.items():
-                _unchecked(name, "no-inputs", line)
+    def _probe(self) -> None:
+        for name in sorted(self._met - self.captures.by_op().keys()):
+            why = {"reason": "raised", "detail": "its inputs are not plain tensors of real numbers"}
+            journal.emit("check", op=name, check="gradient", outcome="skipped", **why)
         asked = any(each.second_order_asked for each in self.captures.kept.values())
         self.framework.second_order_barred = not self._order.get("second_order", True) and not asked
-        probe_all(self.captures, cast(Adapter, self.framework))
+        probe_all(self.captures, cast(Adapter, self.framework), self._capturing)
+
+    @contextlib.contextmanager
+    def _capturing(self, captures: Captures) -> Iterator[None]:
+        self._capture_into = captures
+        try:
+            yield
+        finally:
+            self._capture_into = None
 
 
-def _best_effort() -> contextlib.suppress:
-    """A sparse, batched or fake tensor may refuse to be looked at, and that must not become the program's error."""
-    return contextlib.suppress(Exception)
-
-
-def _unchecked(op: str, reason: str, line: int | None, **details: Any) -> None:
-    journal.emit("check", op=op, check="gradient", outcome="skipped", reason=reason, backward_line=line, **details)
-
-
-def _flattened(value: Any) -> Iterator[Any]:
-    if isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _flattened(item)
-    else:
-        yield value
-
-
-def _frames_of(error: BaseException | None) -> Iterator[Any]:
-    while error is not None:
-        entry = error.__traceback__
-        while entry is not None:
-            yield entry.tb_frame
-            entry = entry.tb_next
-        error = error.__cause__
+def _passed_through_user_code(error: BaseException) -> bool:
+    """Between where it was raised and where it has been caught."""
+    frames = (frame for each in (error, error.__cause__) if each for frame, _ in traceback.walk_tb(each.__traceback__))
+    return any(frame.f_code.co_filename == program.FILENAME for frame in frames)

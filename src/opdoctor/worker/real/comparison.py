@@ -17,6 +17,7 @@ from opdoctor.worker.real.facts import PassStarted
 from opdoctor.worker.real.observing import observe_real
 from opdoctor.worker.real.verdicts import diagnose_real
 from opdoctor.worker.rules.not_emulated import NotEmulated
+from opdoctor.worker.rules.resource_limit import LoopStopped
 from opdoctor.worker.ruling.causes import framework_name
 from opdoctor.worker.runs import Runner
 from opdoctor.worker.wording import Message
@@ -67,7 +68,7 @@ class _Row:
                 return observe(code, environment, self.runner, probe=False, version=environment.version or version)
             return observe_real(code, environment, self.runner, self.runtime, probe=False)
 
-        return Sample.of(run) if facts.completed else Sample(facts, {})
+        return Sample.of(run) if facts.completed and not facts.of(LoopStopped) else Sample(facts, {})
 
     def worst_gap(self, other: "_Row") -> Gap | None:
         return max(gaps(self.sample, other.sample), key=lambda gap: (gap.significant, gap.size), default=None)
@@ -81,10 +82,10 @@ class Compared:
 
 
 def compare(engine: Diagnosed, runner: Runner, language: Language) -> Compared:
-    environment = engine.facts.environment
+    code, environment = engine.facts.source.code, engine.facts.environment
     rows = [_Row(engine, runner)]
     for runtime in runtimes_of(runner.real_runtimes(), environment.framework):
-        rows.append(_Row(diagnose_real(engine, runner, runtime), runner, runtime))
+        rows.append(_Row(diagnose_real(code, environment, runner, runtime, engine), runner, runtime))
     remarks = [remark for row in rows[1:] if (remark := _settle(row, rows))]
     reference = next((row for row in rows if len(rows) > 1 and row.sample.gradients), None)
     runs = [_compared(row, reference) for row in rows]
@@ -121,7 +122,7 @@ def _blame_framework(row: _Row, other: _Row, gap: Gap) -> None:
             "framework-bug",
             Severity.ERROR,
             _WRONG_ON_REAL(framework=framework_name(diagnosed.facts), name=gap.name, other=other.label),
-            line=started and started.line,
+            line=started.line if started else None,
             advice=_TRY_ANOTHER,
             evidence={"gradient": gap.name, "effect": "wrong-result", "difference": gap.size},
         )

@@ -1,6 +1,7 @@
 """How far apart two runs' gradients are, and which of them finite differences bear out."""
 
 import math
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -77,10 +78,12 @@ def borne_out(real: Sample, other: Sample, gap: Gap) -> Sample | None:
         [value if isinstance(value, float) else 0.0 for value in each.gradients[gap.name].values]
         for each in (real, other)
     )
-    direction = [(a - b) / gap.size for a, b in zip(ours, theirs, strict=True)]
+    # Uneven, since tied elements that move together stay tied and hide their kink.
+    uneven = random.Random(0)
+    direction = [uneven.uniform(0.3, 1) * (a - b) / gap.size for a, b in zip(ours, theirs, strict=True)]
     slope = slope_along(real.facts, subject, direction)
     claims = [math.fsum(a * b for a, b in zip(values, direction, strict=True)) for values in (ours, theirs)]
-    for sample, claim, rival in ((real, *claims), (other, *claims[::-1])):
+    for sample, (claim, rival) in ((real, claims), (other, claims[::-1])):
         if slope is not None and slope.fits(claim) and slope.refutes(rival):
             return sample
     return None

@@ -9,7 +9,7 @@ from opdoctor.worker.facts import Error, Facts
 from opdoctor.worker.findings import Finding
 from opdoctor.worker.logs.known_errors import Recognition, recognise
 from opdoctor.worker.logs.tracebacks import Failure, StackFrame, quotable
-from opdoctor.worker.real.facts import PassEnded, PassFailed, PassRepeated, PassStarted
+from opdoctor.worker.real.facts import PassEnded, PassFailed, PassRepeated, PassStarted, RunsEagerly
 from opdoctor.worker.rules.not_emulated import NotEmulated
 from opdoctor.worker.rules.unsupported_in_environment import FIRST_WITH, NONE_WITH, AbsentName
 from opdoctor.worker.ruling.causes import framework_name
@@ -38,8 +38,17 @@ _NOT_INSTALLED = Message(
 )
 _OUT_OF_REACH = Message(
     "The real {framework} runs here on the CPU, without your files, the network or other processes, and the program "
-    "stopped for want of one of these: {reason}",
-    "真实的 {framework} 在这里只使用 CPU，且无法访问你的文件、网络或其他进程，程序因此而停止：{reason}",
+    "stopped for want of one of these: `{reason}`.",
+    "真实的 {framework} 在这里只使用 CPU，且无法访问你的文件、网络或其他进程，程序因此而停止：`{reason}`。",
+)
+_ONLY_COMPILED = Message(
+    "The program runs compiled, but not in PyNative mode, which is where its ops can be checked.",
+    "程序可以编译运行，却无法在 PyNative 模式下运行，而算子只能在该模式下检查。",
+)
+_ONLY_EAGER = Message("The same program runs when nothing is compiled.", "同一程序在不编译时可以运行。")
+_DO_NOT_COMPILE = Message(
+    "Run in `PYNATIVE_MODE` and without `jit`, or rewrite what the compiler refuses.",
+    "请使用 `PYNATIVE_MODE` 且不加 `jit` 运行，或改写编译器不接受的部分。",
 )
 _NO_BLAME = Message("This says nothing against your code.", "这并不表示你的代码有问题。")
 _SMALL_DRIVER = Message(
@@ -67,10 +76,12 @@ def reworded(facts: Facts, findings: Sequence[Finding]) -> list[Finding]:
 
 def _obstacle(facts: Facts, gap: NotEmulated) -> Finding:
     framework = framework_name(facts)
-    if gap.reason is None:
+    if gap.reason is None and gap.what is None:
+        message = _ONLY_COMPILED
+    elif gap.reason is None:
         message = _NOT_INSTALLED(what=gap.what, framework=framework)
     else:
-        message = _OUT_OF_REACH(framework=framework, reason=f"`{quotable(gap.reason.strip().splitlines()[0])}`.")
+        message = _OUT_OF_REACH(framework=framework, reason=quotable(gap.reason.strip().partition("\n")[0]))
     return Finding("not-emulated", Severity.WARNING, message + _NO_BLAME, line=gap.line, advice=_SMALL_DRIVER)
 
 
@@ -90,6 +101,9 @@ def _exception(facts: Facts, error: Error, finding: Finding) -> Finding:
     recognition = recognise(failure.text, failure)
     if recognition is not None and recognition.signature.name != "api_too_new":
         return _recognised(facts, replace(finding, message=said), recognition)
+    if facts.of(RunsEagerly):
+        finding = replace(finding, message=said + _ONLY_EAGER, advice=_DO_NOT_COMPILE)
+        return replace(finding, code="execution-mode", implies=Verdict.ENVIRONMENT)
     if error.type == "AssertionError" and _all_ops_pass(facts):
         return _open(replace(finding, message=finding.message + _OWN_CHECK))
     if facts.of(PassFailed) or error.type == "SystemError":

@@ -34,6 +34,17 @@ class Compiled(Fact):
     kind = "compiled"
 
 
+class RunsEagerly(Fact):
+    """The program failed when compiled, and ran to its end when not."""
+
+    kind = "runs-eagerly"
+
+
+class LeftUncompiled(Fact):
+    kind = "left-uncompiled"
+    compiler: Name
+
+
 class MovedToCpu(Fact):
     kind = "moved-to-cpu"
     device: Name

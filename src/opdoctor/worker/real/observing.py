@@ -16,7 +16,6 @@ _Run = Callable[[dict[str, Any]], RunOutcome]
 # How the program ended and what it was doing, which only the run as the user wrote it can say.
 _OWN_ENDING = {"error", "program-ended", "done", "limit", "absent-name", "pass-failed", "loop-stopped", "compiled"}
 _OWN_PASSES = {"pass-started", "pass-ended", "pass-repeated"}
-_UNPROBED = {"kind": "not-emulated", "reason": "its ops could not be run without compiling them"}
 
 
 def observe_real(code: str, environment: Environment, runner: Runner, runtime: str, **options: Any) -> Facts:
@@ -51,8 +50,9 @@ def _completed_by_others(run: _Run, order: dict[str, Any]) -> RunOutcome:
     if "compiled" in kinds:
         return _with_eager_run(outcome, _surviving_probes(run, {"eager": True}))
     if outcome.signal and "program-ended" not in kinds and "pass-started" in kinds and order.get("probe", True):
-        before_crash = _surviving_probes(run, {"stop_before_pass": True})
-        return replace(outcome, facts=outcome.facts + _without(before_crash, _OWN_ENDING | _OWN_PASSES))
+        probed = _without(_surviving_probes(run, {"stop_before_pass": True}), _OWN_ENDING | _OWN_PASSES)
+        probed = [{**fact, "crashes": True} if fact.get("cause") == "none-gradient" else fact for fact in probed]
+        return replace(outcome, facts=outcome.facts + probed)
     return outcome
 
 
@@ -62,8 +62,9 @@ def _with_eager_run(compiled: RunOutcome, eager: RunOutcome) -> RunOutcome:
     own = _without(compiled, {"check", "op-seen", "mismatch", "surrogate", "interference", "second-order-mismatch"})
     own = [fact for fact in own if fact.get("kind") not in {"unreached", "graph", *_OWN_PASSES}]
     borrowed = _without(eager, _OWN_ENDING | ({"gradient"} & kinds))
-    lost = not _ran_to_its_end(eager) and _ran_to_its_end(compiled)
-    return replace(compiled, facts=own + borrowed + [_UNPROBED] * lost)
+    if _ran_to_its_end(eager) != _ran_to_its_end(compiled):
+        borrowed.append({"kind": "runs-eagerly"} if _ran_to_its_end(eager) else {"kind": "not-emulated"})
+    return replace(compiled, facts=own + borrowed)
 
 
 def _ran_to_its_end(outcome: RunOutcome) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from opdoctor.worker.contract import Comparison, Language, Runtime, Severity, Verdict
+from opdoctor.worker.contract import Comparison, Fix, Language, Runtime, Severity, Verdict
 from opdoctor.worker.diagnosis import Diagnosed
 from opdoctor.worker.findings import Finding, worst_first
 from opdoctor.worker.real.choice import matching_runtime
@@ -37,21 +37,32 @@ def answering(
 ) -> tuple[Diagnosed, Comparison | None]:
     environment, runtime = engine.facts.environment, runtime_for(engine, runner)
     compared = compare_all(engine, runner, language) if compare else None
-    comparison = compared and compared.comparison
+    comparison = compared.comparison if compared else None
     if runtime is None:
         lacking = wanted == "real" and environment.framework is not None
         return _without_runtime(engine, runner) if lacking else engine, comparison
     has_gap = bool(engine.facts.of(NotEmulated))
     if wanted == "builtin" or not (wanted == "real" or has_gap or compared):
         return engine, comparison
-    real = compared.real[runtime] if compared else diagnose_real(engine, runner, runtime)
+    code = engine.facts.source.code
+    real = compared.real[runtime] if compared else diagnose_real(code, environment, runner, runtime, engine)
     if wanted == "real":
         return real, comparison
     # The real run takes over where it gets further than the engine, or contradicts it.
-    knows_more = (
-        not real.facts.of(NotEmulated) if has_gap else real.verdict not in (engine.verdict, Verdict.INCONCLUSIVE)
-    )
-    return real if knows_more else engine, comparison
+    gets_further = has_gap and not real.facts.of(NotEmulated)
+    contradicts = real.verdict not in (engine.verdict, Verdict.INCONCLUSIVE)
+    return real if gets_further or contradicts else engine, comparison
+
+
+def confirmed(fix: Fix, engine: Diagnosed, runner: Runner) -> Fix | None:
+    """A fix that the real framework finds fault with is no fix; one that it cannot judge stays unconfirmed."""
+    runtime = runtime_for(engine, runner)
+    if runtime is None:
+        return fix
+    verdict = diagnose_real(fix.code, engine.facts.environment, runner, runtime).verdict
+    if verdict is Verdict.INCONCLUSIVE:
+        return fix
+    return fix.model_copy(update={"confirmed_on": runtime}) if verdict is Verdict.CLEAN else None
 
 
 def _without_runtime(engine: Diagnosed, runner: Runner) -> Diagnosed:

@@ -28,20 +28,36 @@ _ABOUT_THE_RUN = {"not-emulated", "resource-limit", "gradient-unchecked", "input
 _NEVER_RUNS = {"unsupported-in-environment", "execution-mode"}
 
 
-def ends_alike(real: Facts, engine: Diagnosed) -> bool:
-    """The engine goes on past what only the environment lacks, and reports that; the real framework stops there."""
-    ours = engine.facts
-    if any(facts.of(NotEmulated) or facts.outcome.limit for facts in (real, ours)):
+def ran_freely(facts: Facts) -> bool:
+    return not facts.of(NotEmulated) and facts.outcome.limit is None
+
+
+def ends_alike(real: Diagnosed, engine: Diagnosed) -> bool:
+    theirs, ours = real.facts, engine.facts
+    if not ran_freely(ours):
         return False
-    if real.completed:
+    if theirs.completed:
         return ours.completed
-    if any(finding.verdict is Verdict.ENVIRONMENT for finding in engine.findings):
+    if _foresees_the_failure(real, engine):
         return True
-    if real.outcome.signal:
+    if theirs.outcome.signal:
         return ours.outcome.signal is not None or any(fault.details.get("crashes") for fault in ours.faults)
-    if real.error is None or ours.error is None:
+    if theirs.error is None or ours.error is None:
         return False
-    return real.error.type == ours.error.type or real.error.line == ours.error.line
+    return theirs.error.line == ours.error.line or theirs.error.type == ours.error.type != "RuntimeError"
+
+
+def _foresees_the_failure(real: Diagnosed, engine: Diagnosed) -> bool:
+    """The engine goes on past what only the environment lacks, and reports that; the real framework stops there."""
+    blockers = [finding for finding in engine.findings if finding.verdict is Verdict.ENVIRONMENT]
+    lines = {line for finding in blockers for line in [finding.line, *(line for line, _ in finding.related)]}
+    frames = real.facts.error.frames if real.facts.error else []
+    is_blamed = any(_is_about_ending(each) and each.verdict is Verdict.FAULTY for each in real.findings)
+    return bool(blockers) and (not is_blamed or any(frame.line in lines for frame in frames))
+
+
+def _is_about_ending(finding: Finding) -> bool:
+    return "exception" in finding.evidence or "signal" in finding.evidence
 
 
 def engine_checks(real: Diagnosed, engine: Diagnosed | None) -> list[CheckResult]:
@@ -74,10 +90,12 @@ def merged(real: Diagnosed, engine: Diagnosed) -> Diagnosed:
         for check in real.checks
     ]
     still_open = {check.op for check in checks if check.outcome == "skipped" and check.name != "second-call"}
+    unexplained = any(finding.code == "runtime-error" for finding in engine.findings)
     own = [
         finding
         for finding in real.findings
-        if not _is_superseded(finding, taken) and (finding.code != "gradient-unchecked" or finding.op in still_open)
+        if not _is_superseded(finding, taken, unexplained)
+        and (finding.code != "gradient-unchecked" or finding.op in still_open)
     ]
     return Diagnosed(real.facts, own + taken, checks)
 
@@ -85,7 +103,9 @@ def merged(real: Diagnosed, engine: Diagnosed) -> Diagnosed:
 def _is_ruled_out(finding: Finding, real: Diagnosed, passed: set[tuple[str, str | None]]) -> bool:
     facts = real.facts
     if finding.code in _ABOUT_THE_RUN:
-        return finding.code != "runtime-error" or facts.completed
+        # That the engine raises too settles an error which the real run left open.
+        left_open = any(_is_about_ending(each) and each.severity is Severity.WARNING for each in real.findings)
+        return not (finding.code == "runtime-error" and left_open)
     if finding.code in _PROBE_OF:
         return (_PROBE_OF[finding.code], finding.op) in passed
     if finding.code == "non-finite":
@@ -98,14 +118,21 @@ def _is_ruled_out(finding: Finding, real: Diagnosed, passed: set[tuple[str, str 
     return False
 
 
-def _is_superseded(finding: Finding, taken: Sequence[Finding]) -> bool:
+def _is_superseded(finding: Finding, taken: Sequence[Finding], unexplained: bool) -> bool:
+    """`unexplained` says that the engine knows no cause for the program's exception either."""
     about_same_op = [each for each in taken if None in (each.op, finding.op) or each.op == finding.op]
     if any(each.code == finding.code for each in about_same_op):
         return True
     explanations = [each for each in about_same_op if each.severity is Severity.ERROR or each.accounts_for_error]
-    is_about_ending = "exception" in finding.evidence or "signal" in finding.evidence
-    if is_about_ending or finding.code == "gradient-unchecked":
+    if _is_about_ending(finding) and finding.severity is Severity.ERROR and unexplained:
+        return False
+    if _is_about_ending(finding) or finding.code == "gradient-unchecked":
         return any(each.code not in (*_PROBE_OF, "non-finite") for each in explanations)
-    # A framework that mishandles a right backward fails the probes too.
+    return follows_from_framework_bug(finding, taken)
+
+
+def follows_from_framework_bug(finding: Finding, others: Sequence[Finding]) -> bool:
+    """A framework that mishandles a right backward fails the probes too."""
     is_probed = finding.code in (*_PROBE_OF, "missing-gradient")
-    return is_probed and any(each.code == "framework-bug" for each in explanations)
+    bugs = [each for each in others if each.code == "framework-bug" and each.evidence.get("effect") == "wrong-result"]
+    return is_probed and any(each.op == finding.op for each in bugs)

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from opdoctor.worker.contract import Environment, Severity, Verdict
+from opdoctor.worker.contract import Environment, Severity
 from opdoctor.worker.diagnosis import Diagnosed, diagnose
 from opdoctor.worker.findings import Finding, worst_first
 from opdoctor.worker.real import second_opinion
 from opdoctor.worker.real.choice import version_of
 from opdoctor.worker.real.endings import reworded
-from opdoctor.worker.real.facts import Compiled, MovedToCpu
+from opdoctor.worker.real.facts import Compiled, LeftUncompiled, MovedToCpu
 from opdoctor.worker.real.observing import observe_real
 from opdoctor.worker.real.starving import starved
 from opdoctor.worker.ruling.apply import apply_rules
@@ -18,6 +18,10 @@ from opdoctor.worker.wording import Message
 _MOVED = Message(
     "The program asks for `{device}`; real frameworks run on the CPU here, so it did too.",
     "程序要求使用 `{device}`；真实框架在这里只使用 CPU，因此程序也在 CPU 上运行。",
+)
+_UNCOMPILED = Message(
+    "`{compiler}` was switched off, so the code that it would compile ran eagerly.",
+    "已关闭 `{compiler}`，它本应编译的代码改以动态图方式运行。",
 )
 _PROBED_EAGERLY = Message(
     "The program ran compiled, as written. Its ops were checked in a second run, in PyNative mode.",
@@ -30,21 +34,27 @@ def diagnose_alone(code: str, environment: Environment, runner: Runner, runtime:
     facts = observe_real(code, environment, runner, runtime)
     findings, checks = apply_rules(facts)
     findings = reworded(facts, findings)
-    if not any(finding.verdict is Verdict.FAULTY for finding in findings):
+    findings = [each for each in findings if not second_opinion.follows_from_framework_bug(each, findings)]
+    if not any(finding.severity is Severity.ERROR for finding in findings):
         findings += starved(facts)
     notes = [(_MOVED(device=moved.device), moved.line) for moved in facts.of(MovedToCpu)[:1]]
+    notes += [(_UNCOMPILED(compiler=each.compiler), None) for each in facts.of(LeftUncompiled)]
     notes += [(_PROBED_EAGERLY, None)] if facts.of(Compiled) and checks else []
     findings += [Finding("input-repaired", Severity.INFO, message, line=line) for message, line in notes]
     return Diagnosed(facts, worst_first(findings), checks)
 
 
-def diagnose_real(engine: Diagnosed, runner: Runner, runtime: str) -> Diagnosed:
-    """Of the program that `engine` ran, which need not have been as this version."""
-    code, environment = engine.facts.source.code, engine.facts.environment
+def diagnose_real(
+    code: str, environment: Environment, runner: Runner, runtime: str, engine: Diagnosed | None = None
+) -> Diagnosed:
+    """`engine` is a run of the same program that has been made already; it serves if it was as this very version."""
     real = diagnose_alone(code, environment, runner, runtime)
-    if environment.version != version_of(runtime):
+    if not second_opinion.ran_freely(real.facts):
+        engine = None
+    elif engine is None or environment.version != version_of(runtime):
         engine = diagnose(code, real.facts.environment, runner)
-    follows = second_opinion.ends_alike(real.facts, engine)
-    result = second_opinion.merged(real, engine) if follows else real
-    checks = result.checks + second_opinion.engine_checks(real, engine if follows else None)
-    return replace(result, findings=worst_first(result.findings), checks=checks)
+    if engine is None or not second_opinion.ends_alike(real, engine):
+        return replace(real, checks=real.checks + second_opinion.engine_checks(real, None))
+    result = second_opinion.merged(real, engine)
+    checks = result.checks + second_opinion.engine_checks(real, engine)
+    return Diagnosed(real.facts, worst_first(result.findings), checks)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
+import mindspore.dataset
 import numpy as np
 from mindspore.common.api import _pynative_executor
 
@@ -32,6 +33,7 @@ class MindSpore(Framework):
         hook_ops(watch)
         _hook_passes(watch)
         _hook_compiler(watch)
+        _hook_datasets()
         _hook_settings(eager=bool(order.get("eager")))
         if order.get("mode") == "graph":
             ms.set_context(mode=ms.GRAPH_MODE)
@@ -40,6 +42,8 @@ class MindSpore(Framework):
         # An error that the program never met, by not reading a result, is not the program's.
         with contextlib.suppress(Exception):
             _pynative_executor.sync()
+        # A program that ended between a forward and its backward has left that graph open.
+        _pynative_executor.clear_res()
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, ms.Tensor)
@@ -207,6 +211,15 @@ def _hook_compiler(watch: Watch) -> None:
     @hook(ms.nn.Cell, "compile_and_run")
     def call_cell(original: _Original, cell: Any, *args: Any, **kwargs: Any) -> Any:
         return compiled(functools.partial(original, cell, *args, **kwargs), None)
+
+
+def _hook_datasets() -> None:
+    def in_this_process(original: _Original, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **{**kwargs, "num_parallel_workers": 1, "python_multiprocessing": False})
+
+    hook(ms.dataset.GeneratorDataset, "__init__")(in_this_process)
+    hook(ms.dataset.Dataset, "map")(in_this_process)
+    ms.dataset.config.set_num_parallel_workers(1)
 
 
 def _hook_settings(eager: bool) -> None:

@@ -20,6 +20,9 @@ from opdoctor.sandbox.trouble import silent_fault
 
 _Original = Callable[..., Any]
 
+# MindSpore knows a kernel by its function, which several ops may share while declaring different results.
+_SHARING: dict[Any, list[Any]] = {}
+
 
 def hook_ops(watch: Watch) -> None:
     _hook_cells(watch)
@@ -29,12 +32,6 @@ def hook_ops(watch: Watch) -> None:
 
 
 def _hook_cells(watch: Watch) -> None:
-    def register(cls: Any, **kwargs: Any) -> None:
-        if program.code_of(vars(cls).get("bprop")) is not None:
-            watch.defined[cls.__name__] = program.definition_line(cls.bprop)
-
-    ms.nn.Cell.__init_subclass__ = classmethod(register)
-
     @hook(ms.nn.Cell, "__call__")
     def call_cell(original: _Original, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
         bprop = getattr(type(cell), "bprop", None)
@@ -86,8 +83,6 @@ def _hook_custom(watch: Watch) -> None:
         original(custom, *args, **kwargs)
         if custom.func_type == "pyfunc" and program.code_of(custom.func) is not None:
             ms.ops.operations.custom_ops.add_pyfunc(id(custom.func), _checked_kernel(watch, custom))
-        if program.code_of(custom.bprop) is not None:
-            watch.defined[_name_of(custom)] = program.definition_line(custom.bprop)
 
     @hook(ms.ops.Custom, "__call__")
     def call_custom(original: _Original, custom: Any, *args: Any) -> Any:
@@ -103,7 +98,6 @@ def _name_of(custom: Any) -> str:
 
 def _checked_kernel(watch: Watch, custom: Any) -> Callable[..., Any]:
     """Its result is copied as raw bytes, whatever was declared."""
-    # MindSpore knows a kernel by its function, which several ops may share while declaring different results.
     sharing = _SHARING.setdefault(custom.func, [])
     sharing.append(custom)
 
@@ -122,9 +116,6 @@ def _checked_kernel(watch: Watch, custom: Any) -> Callable[..., Any]:
         return returned
 
     return kernel
-
-
-_SHARING: dict[Any, list[Any]] = {}
 
 
 def _declared(custom: Any, arrays: Sequence[Any]) -> list[tuple[tuple[int, ...], Any]]:

@@ -13,9 +13,18 @@ import paddle
 
 from opdoctor.sandbox import program
 from opdoctor.sandbox.probes.adapter import Values
+from opdoctor.sandbox.profiles import store
 from opdoctor.sandbox.real.context import StandIn
 from opdoctor.sandbox.real.context_ops import watch_context_ops
-from opdoctor.sandbox.real.framework import Arrays, Framework, Function, Gradients, hook, note_move_to_cpu
+from opdoctor.sandbox.real.framework import (
+    Arrays,
+    Framework,
+    Function,
+    Gradients,
+    hook,
+    note_left_uncompiled,
+    note_move_to_cpu,
+)
 from opdoctor.sandbox.real.op_call import Op
 from opdoctor.sandbox.real.watch import Watch
 
@@ -35,9 +44,11 @@ class Paddle(Framework):
         _hook_ops(watch)
         _hook_passes(watch)
         _stay_in_this_process_on_cpu()
-        if order.get("eager"):
-            paddle.jit.enable_to_static(False)
-        elif order.get("mode") == "graph":
+        # It would trace the hooks along with the user's code.
+        paddle.jit.enable_to_static(False)
+        note_left_uncompiled("to_static", order["code"])
+        self._profile = store.resolve(self.name, order["version"])
+        if order.get("mode") == "graph":
             paddle.enable_static()
 
     def is_tensor(self, value: object) -> bool:
@@ -88,6 +99,17 @@ class Paddle(Framework):
         """`grad` would print a warning, on some versions."""
         gradient = None if tensor.stop_gradient else tensor._grad_ivar()
         return gradient if gradient is not None and gradient.is_dense() else None
+
+    def known_bug(self, arguments: Sequence[Any], outputs: Sequence[Any], context: Any) -> str | None:
+        groups = [list(self.tensors_in(each)) for each in arguments]
+        lists = [group for group in groups if len(group) > 1 and any(map(self.needs_gradient, group))]
+        if lists and not self._profile.behaviour("list_input_gradients")[0]:
+            return "list_input_gradients"
+        marked = [each for each in getattr(context, "not_inplace_tensors", None) or () if self.needs_gradient(each)]
+        if marked and self._profile.behaviour("mark_not_inplace_gradient") is None:
+            returned = any(out is each or out._is_shared_buffer_with(each) for out in outputs for each in marked)
+            return "mark_not_inplace_gradient" if returned else None
+        return None
 
     def random_state(self) -> Any:
         return paddle.get_rng_state()
@@ -164,6 +186,8 @@ def _described(cls: Any) -> Op | None:
 
 def _hook_ops(watch: Watch) -> None:
     layer = paddle.autograd.PyLayer
+    # This compiled base class has no module, which trips code that walks an op's classes.
+    paddle.base.core.eager.PyLayer.__module__ = "paddle"
 
     def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         return super(layer, cls).apply(*args, **kwargs)
@@ -214,6 +238,12 @@ def _stay_in_this_process_on_cpu() -> None:
         note_move_to_cpu("gpu")
         return tensor
 
+    class CUDAPlace:
+        def __new__(cls, index: int = 0) -> Any:
+            note_move_to_cpu("gpu")
+            return paddle.CPUPlace()
+
+    paddle.CUDAPlace = CUDAPlace
     hook(paddle, "set_device")(set_device)
     hook(paddle.device, "set_device")(set_device)
     paddle.Tensor.cuda = cuda

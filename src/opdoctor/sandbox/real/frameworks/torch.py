@@ -21,7 +21,15 @@ from opdoctor.sandbox.probes.adapter import Values
 from opdoctor.sandbox.probes.capture import mapped
 from opdoctor.sandbox.real.context import StandIn
 from opdoctor.sandbox.real.context_ops import call_of, watch_context_ops
-from opdoctor.sandbox.real.framework import Arrays, Framework, Function, Gradients, hook, note_move_to_cpu
+from opdoctor.sandbox.real.framework import (
+    Arrays,
+    Framework,
+    Function,
+    Gradients,
+    hook,
+    note_left_uncompiled,
+    note_move_to_cpu,
+)
 from opdoctor.sandbox.real.op_call import Op
 from opdoctor.sandbox.real.watch import Watch
 
@@ -36,6 +44,7 @@ class Torch(Framework):
         torch.manual_seed(0)
         # Its compiler would need another process.
         torch._dynamo.config.disable = True
+        note_left_uncompiled("torch.compile", order["code"])
         _hook_ops(watch)
         _hook_passes(watch)
         _hook_loaders()
@@ -46,7 +55,16 @@ class Torch(Framework):
         return isinstance(value, torch.Tensor)
 
     def array(self, tensor: Any) -> Values:
-        return np.asarray((tensor.detach().float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True))
+        """Inside `torch.func`, of the tensor beneath the wrappers, and of one item where `vmap` made a batch."""
+        functorch, axes = torch._C._functorch, []
+        while functorch.is_functorch_wrapped_tensor(tensor):
+            axes += [functorch.maybe_get_bdim(tensor)] if functorch.is_batchedtensor(tensor) else []
+            tensor = functorch.get_unwrapped(tensor)
+        with torch._C._DisableFuncTorch():
+            values = (tensor.detach().float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+        for axis in reversed(axes):
+            values = values.take(0, axis)
+        return np.asarray(values)
 
     def tensor(self, values: Values, like: Any = None) -> Any:
         return torch.from_numpy(np.array(values, order="C")).to(None if like is None else like.dtype)
@@ -78,6 +96,9 @@ class Torch(Framework):
     def op_of(self, node: Any) -> str | None:
         name = node.name().rpartition("::")[2]
         return None if name == "AccumulateGrad" else re.sub(r"Backward\d*$", "", name).lower()
+
+    def is_leaf(self, tensor: Any) -> bool:
+        return bool(tensor.is_leaf)
 
     def gradient_of(self, tensor: Any) -> Any:
         gradient = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
@@ -164,7 +185,8 @@ def _library_op(cls: Any) -> Op | None:
     backward = getattr(scope.get("info"), "_backward_fn", None)
     if program.code_of(backward) is None:
         return None
-    return Op(scope["op"].name(), cls, getattr(scope["info"], "_init_fn", None), backward, cls.apply, None, 0)
+    name = scope["op"].name().rpartition("::")[2]
+    return Op(name, cls, getattr(scope["info"], "_init_fn", None), backward, cls.apply, None, 0)
 
 
 def _hook_ops(watch: Watch) -> None:
