@@ -83,6 +83,17 @@ def test_a_newcomer_sees_a_bug_goes_to_it_and_fixes_it(visit):
     expect(button(page, "Apply and run")).to_be_disabled()
 
 
+def test_a_fix_shows_every_line_between_its_first_and_last_change(visit, site):
+    job = site.check(example_code("state-on-the-class"), fix=True)
+    page = visit(f"/jobs/{job['id']}")
+
+    diff = job["report"]["fix"]["diff"].splitlines()[3:]
+    changes = [number for number, line in enumerate(diff) if line[0] in "+-"]
+    expect(page.locator(".diff")).to_be_visible()
+    shown = [line.split() for line in page.locator(".diff > *").all_text_contents()]
+    assert shown == [line.split() for line in diff[changes[0] - 1 : changes[-1] + 2]]
+
+
 def test_the_heatmaps_show_that_only_the_first_sample_has_a_gradient(visit):
     page = visit("/?example=sort-and-flatten")
     open_tab(page, "Gradients")
@@ -208,8 +219,10 @@ def test_markup_that_a_job_prints_or_names_stays_text(visit, site):
 
 def test_an_issue_a_notebook_and_a_log_are_each_read_as_what_they_are(visit):
     code = example_code("forgotten-upstream")
-    page = visit("/?example=straight-through")
-    expect_verdict(page, "clean")
+    page = visit("/?example=no-second-order")
+    expect_verdict(page, "environment")
+    paste(page, "import paddle")
+    expect(page.get_by_role("combobox", name="Version")).to_have_value("")
 
     issue = f"### Describe the bug\n\nMy gradient is wrong on torch 2.13.0:\n\n```python\n{code}```\n"
     paste(page, issue)

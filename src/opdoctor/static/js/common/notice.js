@@ -59,7 +59,7 @@ export function RefusalNotice({ refusal, retry }) {
   const { status, message } = refusal;
   if (status === 401) return html`<${KeyPrompt} retry=${retry} />`;
   const passing = !status || status === 408 || status === 429 || status >= 500;
-  const detail = message || say("Nothing that you entered is lost.", "你输入的内容不会丢失。");
+  const detail = (status !== 404 && message) || say("Nothing that you entered is lost.", "你输入的内容不会丢失。");
   return html`<${Notice} title=${titleOf(status)}>
     <p><${Prose} text=${detail[0].toUpperCase() + detail.slice(1)} /></p>
     ${passing && html`<${RetryButton} refusal=${refusal} retry=${retry} />`}

@@ -74,9 +74,12 @@ export function fromRequest(request) {
   return kind === guessedKind(draft) ? draft : { ...draft, kind };
 }
 
+/** Changes that replace the whole text also give its `filename`, if only as null. */
 export function edited(draft, changes) {
-  const next = { ...draft, ...changes, own: true };
-  const [before, after] = [draft, next].map((each) => each.environment.framework ?? importedFramework(each.source));
+  // An example's version must not override the one in an issue that is pasted over it.
+  const base = "filename" in changes && !draft.own ? BLANK : draft;
+  const next = { ...base, ...changes, own: true };
+  const [before, after] = [base, next].map((each) => each.environment.framework ?? importedFramework(each.source));
   // A version or a device of one framework means nothing to another.
   if (before && after && before !== after) next.environment = { ...next.environment, version: null, device: null };
   return next;

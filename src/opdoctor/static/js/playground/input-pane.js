@@ -107,7 +107,7 @@ export function InputPane({ session, offer, report, view, language, theme, onRun
     <${Editor}
       view=${view}
       text=${draft.source}
-      isProse=${kindOf(draft) === "text"}
+      isProse=${!draft.source || kindOf(draft) === "text"}
       diagnoses=${draft.source ? report?.diagnoses : null}
       language=${language}
       theme=${theme}

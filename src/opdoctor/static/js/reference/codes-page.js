@@ -33,8 +33,7 @@ function CodeList({ entries }) {
 /** Lines that `other` lacks are wrapped in `Changed`. */
 function Listing({ code, other, Changed }) {
   const unchanged = new Set((other ?? code).split("\n"));
-  const line = (text) =>
-    html`<${unchanged.has(text) ? "div" : Changed}><span><${Python} code=${text || " "} /></span><//>`;
+  const line = (text) => html`<${unchanged.has(text) ? "div" : Changed}><${Python} code=${text || " "} /><//>`;
   return html`<pre class="diff listing">${code.trimEnd().split("\n").map(line)}</pre>`;
 }
 

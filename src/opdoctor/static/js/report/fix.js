@@ -4,23 +4,24 @@ import { say } from "../common/language.js";
 import { Prose, Python } from "../common/text.js";
 import { fixTitle } from "./phrases.js";
 
-function DiffLine({ line }) {
-  if (line.startsWith("@@")) return html`<div class="gap">⋯</div>`;
-  const Tag = { "+": "ins", "-": "del" }[line[0]] ?? "div";
-  return html`<${Tag}><span class="sign">${line[0]}</span><span><${Python} code=${line.slice(1)} /></span><//>`;
+const isChange = (line) => /^[+-]/.test(line);
+
+/** The hunks of a unified diff, each with one line of context at either end. */
+function hunksOf(diff) {
+  const [, ...hunks] = diff.split(/^@@.*\n/m);
+  return hunks.map((hunk) => {
+    const lines = hunk.split("\n").filter((line) => /^[ +-]/.test(line));
+    return lines.slice(Math.max(0, lines.findIndex(isChange) - 1), lines.findLastIndex(isChange) + 2);
+  });
 }
 
-/** The changes in a unified diff with one line around each, less the indentation that they share. */
-function bodyOf(diff) {
-  const all = diff.trimEnd().split("\n");
-  const lines = all.slice(all.findIndex((line) => line.startsWith("@@")) + 1).filter((line) => line[0] !== "\\");
-  const isChange = (line) => /^[+-]/.test(line ?? "");
-  const near = lines.filter(
-    (line, index) => line.startsWith("@@") || lines.slice(Math.max(0, index - 1), index + 2).some(isChange),
-  );
-  const code = near.filter((line) => !line.startsWith("@@") && line.slice(1).trim());
-  const indent = Math.min(...code.map((line) => line.slice(1).search(/\S/)));
-  return near.map((line) => (line.startsWith("@@") ? line : line.slice(0, 1) + line.slice(1 + indent)));
+function Hunk({ lines }) {
+  const indents = lines.map((line) => line.slice(1).search(/\S/)).filter((indent) => indent >= 0);
+  const sharedIndent = Math.min(...indents);
+  return lines.map((line) => {
+    const Tag = { "+": "ins", "-": "del" }[line[0]] ?? "div";
+    return html`<${Tag}><span class="sign">${line[0]}</span><${Python} code=${line.slice(1 + sharedIndent)} /><//>`;
+  });
 }
 
 export function Fix({ fix, isCurrent, onApply }) {
@@ -29,16 +30,18 @@ export function Fix({ fix, isCurrent, onApply }) {
     `在真实的 \`${fix.confirmed_on}\` 上同样通过了检查。`,
   );
   const outdated = say("The code has changed since. Run it again first.", "代码已被修改，请先重新运行。");
-  return html`<article class="card fix tone-${fix.verified ? "passed" : "unknown"}">
+  const tone = fix.verified ? "passed" : "unknown";
+  const hunk = (lines, index) => html`${index > 0 && html`<div class="muted">⋯</div>`}<${Hunk} lines=${lines} />`;
+  return html`<article class="card fix tone-${tone}">
     <header>
-      <${Icon} name=${fix.verified ? "passed" : "unknown"} />
+      <${Icon} name=${tone} />
       <h3>${fixTitle(fix)}</h3>
       <button class="primary" disabled=${!isCurrent} title=${isCurrent ? null : outdated} onClick=${onApply}>
         ${say("Apply and run", "应用并运行")}
       </button>
     </header>
-    ${fix.summary && html`<p><${Prose} text=${fix.summary} /></p>`}
-    <pre class="diff">${bodyOf(fix.diff).map((line) => html`<${DiffLine} line=${line} />`)}</pre>
-    ${fix.confirmed_on && html`<p class="muted"><${Prose} text=${confirmed} /></p>`}
+    <pre class="diff">${hunksOf(fix.diff).map(hunk)}</pre>
+    ${fix.summary && html`<p class="muted"><${Prose} text=${fix.summary} /></p>`}
+    ${fix.confirmed_on && html`<p><${Prose} text=${confirmed} /></p>`}
   </article>`;
 }
