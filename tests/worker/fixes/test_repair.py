@@ -109,6 +109,10 @@ def test_step_function_does_not_get_its_true_gradient_of_zero(runner):
     assert fix_of(op("torch", "x; return x.round()", "", "leaf(3)", ""), runner) is None
 
 
+def test_broken_gradient_reversal_does_not_get_the_true_gradient(runner):
+    assert fix_of(op("torch", "x; return x.clone()", "g; return -g.sum()", "leaf(3)", ""), runner) is None
+
+
 def test_plain_python_error_gets_no_fix(runner):
     assert fix_of(program("torch", "print(leaf(2).sum() + missing)", ""), runner) is None
 

@@ -12,13 +12,13 @@ from typing import Any
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.dialect import Dialect
-from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.probes.budget import Budget, OutOfBudget
 from opdoctor.sandbox.probes.on_engine.watcher import OpWatcher
-from opdoctor.sandbox.probes.subject import OpFailed, OutOfBudget
+from opdoctor.sandbox.probes.subject import OpFailed
 from opdoctor.sandbox.trials.slopes import Slopes, measured_slopes
 
-# Counted like the engine's own work: about three seconds on one core.
-_WORK = 3_000_000_000
+# About two seconds on one core.
+_WORK = 2_000_000_000
 _CALLS_USED = 3
 
 # The new text of the op's "forward", its "backward" or both.
@@ -40,19 +40,18 @@ class Screen(OpWatcher):
             return
         # A rewrite that names the framework comes with an import of it, which is not part of its text.
         vars(program.module).setdefault(self._framework, importlib.import_module(self._framework))
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            references = [each for call in calls for each in measured_slopes(call, self.adapter)]
+        budget, unheard = Budget(_WORK), io.StringIO()
+        with contextlib.redirect_stdout(unheard), contextlib.redirect_stderr(unheard), contextlib.suppress(OutOfBudget):
+            references = [each for call in calls for each in measured_slopes(call, self.adapter, budget)]
             if references:
                 self._try_rewrites(references, {"forward": calls[0].forward, "backward": calls[0].backward})
 
-    def _try_rewrites(self, references: Sequence[Slopes], functions: Mapping[str, Any]) -> None:
-        flat = set.intersection(*(each.flat_inputs() for each in references))
+    def _try_rewrites(self, references: list[Slopes], functions: Mapping[str, Any]) -> None:
+        if set.intersection(*(each.idle_inputs() for each in references)):
+            journal.emit("screen-declined")
+            return
         wrong_before = _wrong_inputs(references, None)
-        journal.emit("screen-started", flat=sorted(flat))
-        state.work = 0
         for number, rewrite in enumerate(self._rewrites):
-            if state.work > _WORK:
-                return
             try:
                 with contextlib.ExitStack() as swaps:
                     for role, text in rewrite.items():
@@ -66,15 +65,18 @@ class Screen(OpWatcher):
                     return
 
 
-def _wrong_inputs(references: Sequence[Slopes], to_beat: set[str] | None) -> set[str] | None:
-    """None if the op fails, or is right neither everywhere nor for more inputs than all but those `to_beat`."""
+def _wrong_inputs(references: list[Slopes], to_beat: set[str] | None) -> set[str] | None:
+    """None if the op fails, or as soon as it is clear that they are no proper subset of `to_beat`."""
     wrong: set[str] = set()
-    for reference in references:
+    for position, reference in enumerate(references):
+        has_failed = False
         try:
             wrong |= reference.wrong_inputs()
-        except (OpFailed, OutOfBudget):
-            return None
-        if to_beat is not None and wrong and not wrong < to_beat:
+        except OpFailed:
+            has_failed = not reference.may_refuse
+        if has_failed or (to_beat is not None and wrong and not wrong < to_beat):
+            # What ruled out one rewrite is likely to rule out the next.
+            references.insert(0, references.pop(position))
             return None
     return wrong
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opdoctor.sandbox.probes.adapter import Adapter, Values
+from opdoctor.sandbox.probes.budget import Budget
 from opdoctor.sandbox.probes.capture import Capture
-from opdoctor.sandbox.probes.subject import OpFailed, OutOfBudget, Point, Subject, replaced
-from opdoctor.sandbox.probes.traits import traits_of
+from opdoctor.sandbox.probes.subject import OpFailed, Point, Subject, replaced
 from opdoctor.sandbox.probes.variations import Variations
 
 # The larger steps are for ops that compute in float32 whatever they are given.
@@ -21,6 +22,9 @@ _TOLERANCE = 1e-4
 _SPREAD_POINTS = 3
 # With a setting of 1.0, `y + 1` and `y + alpha` are both right; only one of them still is at this multiple.
 _OTHER_SETTINGS = 0.75
+_GROWTH = 3
+_MOST_RESIZINGS = 4
+_LARGEST_RESIZED = 10_000
 
 
 @dataclass
@@ -32,11 +36,17 @@ class _Slope:
 
 
 class Slopes:
-    def __init__(self, subject: Subject, point: Point, setting: Callable[[Any], Any] | None = None) -> None:
+    def __init__(
+        self, subject: Subject, point: Point, setting: Callable[[Any], Any] | None = None, *, may_refuse: bool = False
+    ) -> None:
+        # A backward may be written for the program's own shapes, and raise on others.
+        self.may_refuse = may_refuse
         self._subject = subject
         self._point = point
         self._setting = setting
-        self._cotangents = subject.cotangents_for(self._outputs(point))
+        outputs = self._outputs(point)
+        self._is_identity = all(any(np.array_equal(out, each) for each in point) for out in outputs if out is not None)
+        self._cotangents = subject.cotangents_for(outputs)
         measured = (self._measure(position) for position in subject.positions)
         self._slopes = [each for each in measured if np.isfinite(each.value + each.noise)]
 
@@ -45,7 +55,7 @@ class Slopes:
 
     def _outputs(self, point: Point) -> list[Values | None]:
         subject, adapter = self._subject, self._subject.adapter
-        with subject.running():
+        with subject.running("forward"):
             outputs = adapter.evaluate(self._op, point, subject.tracked)
             return [np.array(adapter.array(o), np.float64) if adapter.is_differentiable(o) else None for o in outputs]
 
@@ -67,15 +77,16 @@ class Slopes:
                 break
         return min(estimates, key=lambda each: (not each.value and estimates[0].value != 0, each.noise))
 
-    def flat_inputs(self) -> set[str]:
-        return {self._subject.name_of(each.position) for each in self._slopes if each.value == 0}
+    def idle_inputs(self) -> set[str]:
+        """Those that the forward hands on unchanged, or does not change with."""
+        return {self._subject.name_of(each.position) for each in self._slopes if each.value == 0 or self._is_identity}
 
     def wrong_inputs(self) -> set[str]:
         """Those for which the op's backward, as it is now, disagrees."""
         subject = self._subject
         with subject.running():
             gradients = subject.adapter.gradients(self._op, self._point, subject.tracked, self._cotangents)
-        if subject.latest_facts and any(fact.get("cause") == "gradient-shape" for fact in subject.latest_facts):
+        if any(fact.get("cause") == "gradient-shape" for fact in subject.latest_facts):
             raise OpFailed(None, subject.latest_facts)
         return {subject.name_of(each.position) for each in self._slopes if not _agrees(gradients[each.position], each)}
 
@@ -88,26 +99,49 @@ def _agrees(gradient: Values | None, slope: _Slope) -> bool:
     return bool(np.isfinite(allowed) and abs(terms.sum() - slope.value) <= allowed)
 
 
-def _scaled(setting: Any) -> Any:
+def _other_fractions(setting: Any) -> Any:
     return setting * _OTHER_SETTINGS if type(setting) is float else setting
 
 
-def _points(subject: Subject) -> Iterator[tuple[Point, Callable[[Any], Any] | None]]:
-    traits = traits_of(subject.capture)
-    variations = Variations(subject, traits)
-    yield variations.nearby(), None
-    yield from ((point, None) for point in variations.larger_batches())
-    if not traits.loops:
-        for round_ in range(_SPREAD_POINTS):
-            yield variations.spread(round_), _scaled if round_ else None
+def _other_counts(setting: Any) -> Any:
+    return setting + 1 if type(setting) is int else setting
 
 
-def measured_slopes(capture: Capture, adapter: Adapter) -> Sequence[Slopes]:
+def _grown(values: Values, axes: Sequence[int]) -> Values:
+    for axis in axes:
+        values = np.take(values, np.arange(values.shape[axis] + _GROWTH) % values.shape[axis], axis)
+    return values
+
+
+def _resized(point: Point) -> Iterator[Point]:
+    """Axes of one length grow together, since the op may need them equal; then each of them alone."""
+    for length in sorted({length for each in point for length in each.shape if length})[:_MOST_RESIZINGS]:
+        yield [_grown(each, [at for at, own in enumerate(each.shape) if own == length]) for each in point]
+    first = point[0].shape
+    for axis in [at for at, length in enumerate(first) if length and first.count(length) > 1][:_MOST_RESIZINGS]:
+        yield [
+            _grown(each, [axis]) if each.shape[axis : axis + 1] == first[axis : axis + 1] else each for each in point
+        ]
+
+
+def _situations(subject: Subject) -> Iterator[Callable[[], Slopes]]:
+    """The later ones tell a true mend from one that is right only because two numbers happen to be equal."""
+    variations = Variations(subject)
+    yield partial(Slopes, subject, variations.nearby())
+    for round_ in range(0 if subject.traits.may_not_end else _SPREAD_POINTS):
+        yield partial(Slopes, subject, variations.spread(round_), _other_fractions if round_ else None)
+    if any(type(each) is int for each in subject.capture.settings):
+        yield partial(Slopes, subject, variations.nearby(), _other_counts, may_refuse=True)
+    for point in _resized(subject.point) if subject.size <= _LARGEST_RESIZED else ():
+        yield partial(Slopes, subject, variations.nearby(point, 0.3), may_refuse=True)
+
+
+def measured_slopes(capture: Capture, adapter: Adapter, budget: Budget) -> Sequence[Slopes]:
     for in_float64 in (True, False):
         found = []
-        for point, setting in _points(Subject(capture, adapter, in_float64=in_float64)):
-            with suppress(OpFailed, OutOfBudget):
-                found.append(Slopes(Subject(capture, adapter, in_float64=in_float64), point, setting))
+        for measure in _situations(Subject(capture, adapter, budget, in_float64=in_float64)):
+            with suppress(OpFailed):
+                found.append(measure())
         if found:
             return found
     return []

@@ -36,19 +36,17 @@ class Survey(Observer):
 
     def forward_started(self, call: CustomCall) -> None:
         op = call.op
-        if op.name not in self._ops and len(self._ops) < _MAX_OPS:
-            inputs = [
-                {"name": each.name, "shape": each.tensor.shape, "dtype": str(each.tensor.dtype)}
-                for each in call.inputs[:_MAX_TENSORS]
-            ]
+        if op.name not in self._ops and len(self._ops) >= _MAX_OPS:
+            return
+        if op.name not in self._ops:
             self._ops[op.name] = {
                 "forward_line": program.definition_line(op.forward),
                 "backward_line": program.definition_line(op.backward),
-                "inputs": inputs,
+                "inputs": {},
             }
-        for described, given in zip(self._ops.get(op.name, {}).get("inputs", ()), call.inputs):
-            if given.needs_gradient:
-                described["needs_gradient"] = True
+        for given in call.inputs[:_MAX_TENSORS]:
+            first_seen = {"shape": given.tensor.shape, "dtype": str(given.tensor.dtype), "needs_gradient": False}
+            self._ops[op.name]["inputs"].setdefault(given.name, first_seen)["needs_gradient"] |= given.needs_gradient
 
     def forward_finished(self, call: CustomCall) -> None:
         described = self._ops.get(call.op.name)

@@ -75,11 +75,11 @@ class Definition:
 
     @property
     def tensors(self) -> dict[str, Input]:
-        return {each.name: each for each in self.surveyed.inputs}
+        return self.surveyed.inputs
 
     @property
     def rank(self) -> int:
-        return max((len(each.shape) for each in self.surveyed.inputs), default=0)
+        return max((len(each.shape) for each in self.tensors.values()), default=0)
 
     @property
     def upstream(self) -> list[str]:
@@ -98,7 +98,9 @@ class Definition:
 
     def gradients_of(self, name: str) -> list[ast.expr]:
         """What each `return` gives for this input."""
-        position = self.slots.index(name) if name in self.slots else 0
+        if name not in self.slots:
+            return []
+        position = self.slots.index(name)
         return [items[position] for items in map(items_of, self.returned) if position < len(items)]
 
     @cached_property

@@ -18,6 +18,7 @@ MENDED_BY_DIFFERENTIATING = {
     "shared-state",
     "inplace-in-backward",
     "op-definition",
+    "non-finite",
     "runtime-error",
 }
 

@@ -12,9 +12,8 @@ from opdoctor.worker.fixes.site import Candidate, Site
 _MOST_CHARACTERS = 1_500_000
 
 
-class ScreenStarted(Fact):
-    kind = "screen-started"
-    flat: list[Name]
+class ScreenDeclined(Fact):
+    kind = "screen-declined"
 
 
 class Screened(Fact):
@@ -29,8 +28,8 @@ class Screening:
     right: int | None
     # Guesses that mended the blamed input and spoilt none.
     better: list[Candidate]
-    # The forward does not change with any input, so its true gradient is not what the author wants.
-    is_flat: bool
+    # The forward is a step or the identity. Such an op exists to have another gradient than its true one.
+    is_surrogate: bool
 
 
 def screen(site: Site, op: Definition, guesses: Sequence[Candidate]) -> Screening:
@@ -44,12 +43,10 @@ def screen(site: Site, op: Definition, guesses: Sequence[Candidate]) -> Screenin
             break
     facts = site.facts.rerun(survey="brief", screen={"op": op.name, "rewrites": rewrites, "framework": site.framework})
     results = [each for each in facts.of(Screened) if 0 <= each.number < len(rewrites)]
-    started = facts.first(ScreenStarted)
-    wanted = {each.name for each in op.tensors.values() if each.needs_gradient}
     return Screening(
         right=next((each.number for each in results if not each.wrong), None),
         better=[guesses[each.number] for each in results if each.wrong and site.detail("input") not in each.wrong],
-        is_flat=started is not None and bool(started.flat) and wanted <= set(started.flat),
+        is_surrogate=facts.first(ScreenDeclined) is not None,
     )
 
 

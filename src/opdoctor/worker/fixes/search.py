@@ -45,6 +45,8 @@ class Draft:
     survey: Survey
     steps: Sequence[Step] = ()
     mended: Sequence[Finding] = ()
+    # The ops whose backward was replaced whole.
+    differentiated: Sequence[str | None] = ()
 
 
 class Search:
@@ -52,6 +54,7 @@ class Search:
         self._original = original
         self._runner = runner
         self._tried = {original.facts.source.code}
+        self._is_surrogate: dict[str, bool] = {}
         self._checks_left, self._screens_left = _CHECKS, _SCREENS
         self._deadline = time.monotonic() + _BACKSTOP_SECONDS
 
@@ -78,7 +81,7 @@ class Search:
     def _mend_at(self, draft: Draft, site: Site) -> Draft | None:
         small = itertools.chain(itertools.islice(edits_for(site), _EDITS_PER_FAULT), self._screened(site))
         fixed = self._best_of(draft, site, small, replaces_backward=False)
-        if fixed is None and site.op is not None and self._may_differentiate(site, site.op):
+        if fixed is None and site.op is not None and self._may_differentiate(draft, site, site.op):
             return self._best_of(draft, site, differentiated_forward(site, site.op), replaces_backward=True)
         return fixed
 
@@ -106,16 +109,19 @@ class Search:
                 return
             self._screens_left -= 1
             screening = screen(site, site.op, untried)
-            if screening.is_flat:
-                return
+            self._is_surrogate[site.op.name] = screening.is_surrogate
             if screening.right is None:
                 yield from screening.better[:1]
                 return
             yield untried[screening.right]
             untried = untried[screening.right + 1 :]
 
-    def _may_differentiate(self, site: Site, op: Definition) -> bool:
-        return self._may_go_on and site.finding.code in MENDED_BY_DIFFERENTIATING and not screen(site, op, []).is_flat
+    def _may_differentiate(self, draft: Draft, site: Site, op: Definition) -> bool:
+        if not self._may_go_on or site.finding.code not in MENDED_BY_DIFFERENTIATING or op.name in draft.differentiated:
+            return False
+        if op.name not in self._is_surrogate:
+            self._is_surrogate[op.name] = screen(site, op, []).is_surrogate
+        return not self._is_surrogate[op.name]
 
     def _check(self, draft: Draft, site: Site, candidate: Candidate, replaces_backward: bool) -> Draft | None:
         """The whole check of the edited program; None if the edit is ruled out."""
@@ -134,7 +140,8 @@ class Search:
         op = site.op.name if site.op else None
         steps = [each for each in draft.steps if not (replaces_backward and each.backward_of == op)]
         step = Step(candidate.summary, op if _is_within_backward(site, candidate) else None)
-        return Draft(diagnosed, survey, [*steps, step], [*draft.mended, site.finding])
+        differentiated = [*draft.differentiated, op] if replaces_backward else draft.differentiated
+        return Draft(diagnosed, survey, [*steps, step], [*draft.mended, site.finding], differentiated)
 
 
 def _is_within_backward(site: Site, candidate: Candidate) -> bool:

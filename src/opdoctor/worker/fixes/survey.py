@@ -14,11 +14,10 @@ class _Part(BaseModel):
 
 
 class Input(_Part):
-    name: Name
     shape: list[int]
     dtype: Name
     # In any of the op's calls.
-    needs_gradient: bool = False
+    needs_gradient: bool
 
 
 class Sample(_Part):
@@ -37,7 +36,8 @@ class Sample(_Part):
 class SurveyedOp(_Part):
     forward_line: Line | None = None
     backward_line: Line | None = None
-    inputs: list[Input]
+    # Every argument that was a tensor in some call.
+    inputs: dict[Name, Input]
     outputs: list[Sample] = []
 
 

@@ -34,14 +34,9 @@ _SYNONYMS = [
 ]
 _HOMES = {
     "paddle": (
-        "paddle",
-        "paddle.nn.functional",
-        "paddle.nn",
-        "paddle.optimizer",
-        "paddle.autograd",
-        "paddle.base.dygraph",
-    )
-    + ("paddle.fluid.layers", "paddle.fluid.dygraph", "paddle.fluid.optimizer", "paddle.fluid"),
+        *("paddle", "paddle.nn.functional", "paddle.nn", "paddle.optimizer", "paddle.autograd", "paddle.base.dygraph"),
+        *("paddle.fluid.layers", "paddle.fluid.dygraph", "paddle.fluid.optimizer", "paddle.fluid"),
+    ),
     "mindspore": ("mindspore.ops", "mindspore", "mindspore.nn", "mindspore.train", "mindspore.numpy"),
     "torch": ("torch", "torch.linalg", "torch.nn.functional", "torch.nn", "torch.func"),
 }
@@ -54,7 +49,7 @@ def _counterparts(name: str, pairs: list[tuple[str, str]]) -> list[str]:
 
 def _present_name(site: Site, dotted: str) -> str | None:
     last = dotted.rpartition(".")[2]
-    choices = (f"{home}.{name}" for name in [last, *_counterparts(last, _SYNONYMS)] for home in _HOMES[site.framework])
+    choices = (f"{home}.{name}" for home in _HOMES[site.framework] for name in [last, *_counterparts(last, _SYNONYMS)])
     return next((each for each in choices if site.idiom.profile.has(each)), None)
 
 

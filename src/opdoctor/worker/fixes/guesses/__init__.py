@@ -11,7 +11,7 @@ from opdoctor.worker.fixes.text import nodes_in
 
 _Guesses = Callable[[Scope], Iterator[Candidate]]
 
-_GUESSED_FOR = {"wrong-gradient", "missing-gradient", "gradient-shape", "runtime-error"}
+_GUESSED_FOR = {"wrong-gradient", "missing-gradient", "gradient-shape", "non-finite", "runtime-error"}
 # A longer backward is past guessing at, and each guess carries its whole text.
 _MOST_NODES = 2000
 
@@ -30,9 +30,9 @@ _FOR_PATTERN: dict[str, tuple[_Guesses, ...]] = {
     "random": (terms.same_draw,),
 }
 _IN_GENERAL: tuple[_Guesses, ...] = (
-    terms.products,
     slips.signs,
     slips.order,
+    terms.products,
     slips.operators,
     slips.comparisons,
     slips.functions,
@@ -48,6 +48,7 @@ _IN_GENERAL: tuple[_Guesses, ...] = (
     terms.surplus,
     terms.regions,
     terms.factors,
+    slips.other_operators,
     terms.missing,
 )
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from opdoctor.worker.fixes.guesses.scope import Scope, number_in
-from opdoctor.worker.fixes.precedence import SYMBOLS
+from opdoctor.worker.fixes.precedence import SYMBOLS, divisor
 from opdoctor.worker.fixes.site import Candidate
 from opdoctor.worker.fixes.text import Edit, called_name, nodes_in
 
@@ -78,6 +78,14 @@ def operators(scope: Scope) -> Iterator[Candidate]:
             for new in [*_CONFUSED_OPERATORS.get(old, ""), ""]:
                 target, value = scope.text.of(statement.target), scope.text.of(statement.value)
                 yield scope.site.replacing(statement, f"{target} {new}= {value}")
+
+
+def other_operators(scope: Scope) -> Iterator[Candidate]:
+    """A sum for a product or the reverse, which binds differently and so may need other brackets."""
+    for node in (each for each in scope.values if isinstance(each, ast.BinOp)):
+        left, right = scope.text.factor(node.left), divisor(scope.text.of(node.right))
+        for new in "*/" if isinstance(node.op, ast.Add | ast.Sub) else "+-":
+            yield scope.site.replacing(node, f"{left} {new} {right}")
 
 
 def comparisons(scope: Scope) -> Iterator[Candidate]:
