@@ -164,6 +164,30 @@ def test_a_compiled_cell_is_checked(alone):
     assert (codes(report), report.gradients[0].values) == (["wrong-gradient"], [0.5, 2.0, 8.0])
 
 
+def test_a_bprop_named_backward_is_noticed(alone):
+    assert codes(alone(MINDSPORE, cube(MINDSPORE).replace("def bprop", "def backward")))[0] == "op-definition"
+
+
+def test_a_right_backward_that_the_version_mishandles_is_not_blamed(alone):
+    program = """
+        import paddle
+
+        class Mix(paddle.autograd.PyLayer):
+            @staticmethod
+            def forward(ctx, pair):
+                return pair[0] + 2 * pair[1]
+
+            @staticmethod
+            def backward(ctx, dy):
+                return [dy, 2 * dy]
+
+        pair = [paddle.to_tensor([1.0, 2.0], stop_gradient=False) for _ in range(2)]
+        Mix.apply(pair).sum().backward()
+        """
+    report = alone(PADDLE_2, program)
+    assert (report.verdict, codes(report)) == ("environment", ["framework-bug", "gradient-unchecked"])
+
+
 def test_a_pyfunc_that_returns_another_dtype_is_a_kernel_fault(alone):
     program = """
         import mindspore as ms

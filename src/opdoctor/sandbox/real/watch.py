@@ -51,6 +51,7 @@ class Watch:
         # The ops that are to be checked, whether or not their calls could be kept.
         self._met: set[str] = set()
         self._overwrites = OverwriteWatch()
+        self._mishandled: set[str] = set()
         self._order = order
         self._depth = 0
         self._close_looks = _CALLS_WATCHED_CLOSELY
@@ -104,6 +105,7 @@ class Watch:
                 self._overwrites.forward_finished(call, call.capture)
             if call.capture and (bug := self.framework.known_bug([*args, *kwargs.values()], outputs, context)):
                 journal.note("framework-bug", behaviour=bug, op=op.name, effect="wrong-result", line=call.line)
+                self._mishandled.add(op.name)
             if not self.probing and sum(self._sites.values()) < _PASSES_DRAWN:
                 self.graph.mark_custom(outputs, op.name, call.line)
         return result
@@ -241,6 +243,11 @@ class Watch:
         for name in sorted(self._met - self.captures.by_op().keys()):
             why = {"reason": "raised", "detail": "its inputs are not plain tensors of real numbers"}
             journal.emit("check", op=name, check="gradient", outcome="skipped", **why)
+        # The probes would find the framework's bug, and take it for the op's.
+        for name in sorted(self._mishandled):
+            journal.emit("check", op=name, check="gradient", outcome="skipped")
+        kept = self.captures.kept.items()
+        self.captures.kept = {kind: each for kind, each in kept if each.name not in self._mishandled}
         asked = any(each.second_order_asked for each in self.captures.kept.values())
         self.framework.second_order_barred = not self._order.get("second_order", True) and not asked
         probe_all(self.captures, cast(Adapter, self.framework), self._capturing)

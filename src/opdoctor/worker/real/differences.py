@@ -1,7 +1,7 @@
 """How far apart two runs' gradients are, and which of them finite differences bear out."""
 
+import itertools
 import math
-import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -79,11 +79,13 @@ def borne_out(real: Sample, other: Sample, gap: Gap) -> Sample | None:
         for each in (real, other)
     )
     # Uneven, since tied elements that move together stay tied and hide their kink.
-    uneven = random.Random(0)
-    direction = [uneven.uniform(0.3, 1) * (a - b) / gap.size for a, b in zip(ours, theirs, strict=True)]
+    weights = itertools.cycle((1.0, 0.4, 0.7))
+    direction = [next(weights) * (a - b) / gap.size for a, b in zip(ours, theirs, strict=True)]
     slope = slope_along(real.facts, subject, direction)
+    if slope is None or slope.is_at_kink:
+        return None
     claims = [math.fsum(a * b for a, b in zip(values, direction, strict=True)) for values in (ours, theirs)]
     for sample, (claim, rival) in ((real, claims), (other, claims[::-1])):
-        if slope is not None and slope.fits(claim) and slope.refutes(rival):
+        if slope.fits(claim) and slope.refutes(rival):
             return sample
     return None

@@ -128,11 +128,4 @@ def _is_superseded(finding: Finding, taken: Sequence[Finding], unexplained: bool
         return False
     if _is_about_ending(finding) or finding.code == "gradient-unchecked":
         return any(each.code not in (*_PROBE_OF, "non-finite") for each in explanations)
-    return follows_from_framework_bug(finding, taken)
-
-
-def follows_from_framework_bug(finding: Finding, others: Sequence[Finding]) -> bool:
-    """A framework that mishandles a right backward fails the probes too."""
-    is_probed = finding.code in (*_PROBE_OF, "missing-gradient")
-    bugs = [each for each in others if each.code == "framework-bug" and each.evidence.get("effect") == "wrong-result"]
-    return is_probed and any(each.op == finding.op for each in bugs)
+    return False

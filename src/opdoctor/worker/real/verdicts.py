@@ -34,7 +34,6 @@ def diagnose_alone(code: str, environment: Environment, runner: Runner, runtime:
     facts = observe_real(code, environment, runner, runtime)
     findings, checks = apply_rules(facts)
     findings = reworded(facts, findings)
-    findings = [each for each in findings if not second_opinion.follows_from_framework_bug(each, findings)]
     if not any(finding.severity is Severity.ERROR for finding in findings):
         findings += starved(facts)
     notes = [(_MOVED(device=moved.device), moved.line) for moved in facts.of(MovedToCpu)[:1]]

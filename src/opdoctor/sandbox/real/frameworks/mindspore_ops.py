@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import math
@@ -35,6 +36,8 @@ def _hook_cells(watch: Watch) -> None:
     @hook(ms.nn.Cell, "__call__")
     def call_cell(original: _Original, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
         bprop = getattr(type(cell), "bprop", None)
+        if bprop is None and type(cell).__module__ == program.module.__name__ and watch.framework.is_recording():
+            _check_for_misnamed_bprop(type(cell))
         if program.code_of(bprop) is None or ms.get_context("mode") == ms.GRAPH_MODE:
             return original(cell, *args, **kwargs)
 
@@ -52,6 +55,16 @@ def _hook_cells(watch: Watch) -> None:
         return watch.call_op(
             Op(type(cell).__name__, cell, cell.construct, own, cell, cell.construct), args, kwargs, run
         )
+
+
+@functools.cache
+def _check_for_misnamed_bprop(cell_type: Any) -> None:
+    """A `backward` that takes what a bprop would, and that the program never calls itself."""
+    forward, backward = (program.code_of(getattr(cell_type, name, None)) for name in ("construct", "backward"))
+    is_called = any(getattr(node, "attr", None) == "backward" for node in ast.walk(program.tree()))
+    if forward and backward and backward.co_argcount == forward.co_argcount + 2 and not is_called:
+        line = program.definition_line(cell_type.backward)
+        silent_fault("misnamed-backward", op=cell_type.__name__, found="backward", wanted="bprop", line=line)
 
 
 def _watched_bprop(call: OpCall, cell: Any, count: int) -> Any:
