@@ -10,8 +10,8 @@ from opdoctor.worker.ruling.rule import Example, rule
 from opdoctor.worker.wording import Message
 
 NEEDS = Message(
-    "`{what}` needs {needed} mode on {framework}, and the program runs in the other.",
-    "在 {framework} 中 `{what}` 需要{needed}模式，而程序运行在另一种模式下。",
+    "`{what}` needs {needed} mode on {framework}, and this code runs in the other.",
+    "在 {framework} 中 `{what}` 需要{needed}模式，而这段代码运行在另一种模式下。",
 )
 MODES = {"eager": Message("eager", "动态图"), "graph": Message("graph", "静态图")}
 SWITCH = Message("Switch with `{how}`.", "请用 `{how}` 切换。")

@@ -10,6 +10,7 @@ from opdoctor.worker.facts import Fact, Facts, Line, Name
 from opdoctor.worker.findings import Finding
 from opdoctor.worker.ruling.basis import caveat, evidence_of
 from opdoctor.worker.ruling.causes import framework_name
+from opdoctor.worker.ruling.known_bugs import known_bug
 from opdoctor.worker.ruling.rule import Example, rule
 from opdoctor.worker.wording import Message
 
@@ -22,23 +23,9 @@ KNOWN = Message(
     "This use of `{op}` is correct, but {framework} {effect} on {situation}.",
     "这里对 `{op}` 的用法是正确的，但 {framework} 在{situation}时{effect}。",
 )
-SITUATIONS = {
-    "grad_with_non_differentiable_output": Message(
-        "`paddle.grad` through a PyLayer that has a non-differentiable output",
-        "用 `paddle.grad` 经过带有不可导输出的 PyLayer ",
-    ),
-    "list_input_gradients": Message("a list of tensors as a PyLayer's input", "以张量列表作为 PyLayer 的输入"),
-    "second_order_through_out": Message("a second order through a bprop's `out`", "经过 bprop 的 `out` 求二阶梯度"),
-    "second_order_with_stop_gradient": Message(
-        "a second order through a bprop that uses `stop_gradient`", "对使用了 `stop_gradient` 的 bprop 求二阶梯度"
-    ),
-}
-THIS = Message("it", "这样使用")
 FIXED_IN = Message(
-    "Version {version} was measured to behave differently; try it.", "实测 {version} 的行为不同，可以尝试该版本。"
-)
-NO_FIX_KNOWN = Message(
-    "No later measured version differs; write it another way.", "之后的实测版本也是如此；请换一种写法。"
+    "Or try version {version}, which was measured to behave differently.",
+    "也可以尝试 {version}，实测该版本的行为不同。",
 )
 
 
@@ -88,6 +75,7 @@ def _first_version_without(profile: Profile, behaviour: str) -> str | None:
         {"paddle.grad(y.sum(), x)": "y.sum().backward()"},
         Environment(framework="paddle", version="2.6.2"),
     ),
+    follows_from={"missing-gradient"},
 )
 def check(facts: Facts) -> Iterator[Finding]:
     if facts.profile is None:
@@ -95,14 +83,16 @@ def check(facts: Facts) -> Iterator[Finding]:
     for bug in facts.of(KnownBug):
         basis = facts.profile.basis("behaviours", bug.behaviour)
         version = _first_version_without(facts.profile, bug.behaviour)
-        situation = SITUATIONS.get(bug.behaviour, THIS)
-        message = KNOWN(op=bug.op, framework=framework_name(facts), effect=EFFECTS[bug.effect], situation=situation)
+        known = known_bug(bug.behaviour)
+        message = KNOWN(
+            op=bug.op, framework=framework_name(facts), effect=EFFECTS[bug.effect], situation=known.situation
+        )
         yield Finding(
             "framework-bug",
             Severity.ERROR,
             message + caveat(basis, facts.profile),
             line=bug.line,
-            advice=FIXED_IN(version=version) if version else NO_FIX_KNOWN,
+            advice=known.workaround + FIXED_IN(version=version) if version else known.workaround,
             op=bug.op,
             evidence={"behaviour": bug.behaviour, "effect": bug.effect, **evidence_of(basis)},
         )

@@ -44,12 +44,7 @@ CAUSES = {
             "The kernel `{kernel}` breaks a rule of the hybrid DSL: {broken}",
             "内核 `{kernel}` 违反了 Hybrid DSL 的规则：{broken}",
         ),
-        Message(
-            "The DSL has `for` loops, `if`, scalar expressions and a fixed list of functions. For any other Python, "
-            'use `func_type="pyfunc"`.',
-            "DSL 只支持 `for` 循环、`if`、标量表达式和一组固定的函数。需要其他 Python 写法时，"
-            '请使用 `func_type="pyfunc"`。',
-        ),
+        Message("{remedy}", "{remedy}"),
     ),
     "kernel-result": Cause(
         Message(
@@ -68,8 +63,116 @@ ASPECTS = {
     "dtype": Message("the dtype", "类型"),
     "count": Message("an output count of", "输出个数"),
 }
-BROKEN_RULES: dict[str, Message] = {}
-NOT_ALLOWED = Message("`{name}` is not allowed here.", "这里不允许使用 `{name}`。")
+USE_PYFUNC = Message(
+    'For Python that the DSL lacks, use `func_type="pyfunc"`.',
+    '需要 DSL 不支持的 Python 写法时，请使用 `func_type="pyfunc"`。',
+)
+BROKEN_RULES = {
+    "keyword": Cause(
+        Message("`{name}` is not part of it.", "其中不能使用 `{name}`。"),
+        Message("Skip elements with an `if`.", "请用 `if` 跳过不需要的元素。") + USE_PYFUNC,
+    ),
+    "loop-target": Cause(
+        Message("a loop takes one variable, and this one has `{name}`.", "一个循环只能有一个变量，而这里是 `{name}`。"),
+        Message(
+            "Nest one loop for each axis, or index with the whole variable of `for i in grid(...)`.",
+            "请为每个维度嵌套一层循环，或用 `for i in grid(...)` 的变量整体作为下标。",
+        ),
+    ),
+    "unknown-call": Cause(
+        Message("it calls `{name}`, which is none of the DSL's intrinsics.", "它调用的 `{name}` 不是 DSL 的内置函数。"),
+        Message(
+            "Call intrinsics by their bare names, such as `exp`, `sqrt` and `power`.",
+            "请直接用名称调用内置函数，例如 `exp`、`sqrt` 和 `power`。",
+        )
+        + USE_PYFUNC,
+    ),
+    "argument-count": Cause(
+        Message("the intrinsic `{name}` gets the wrong number of arguments.", "内置函数 `{name}` 的参数个数不对。"),
+        Message(
+            "`output_tensor`, `allocate`, `power`, `ceil_div` and `atan2` take two, by position; other "
+            "maths takes one.",
+            "`output_tensor`、`allocate`、`power`、`ceil_div` 和 `atan2` 接受两个位置参数，其他数学函数接受一个。",
+        ),
+    ),
+    "loop-variable-assigned": Cause(
+        Message("it assigns to the loop variable `{name}`.", "它给循环变量 `{name}` 赋了值。"),
+        Message("Give the new value a name of its own.", "请给新的值另起一个名字。"),
+    ),
+    "undeclared-name": Cause(
+        Message(
+            "`{name}` is not defined in the kernel, which cannot see names outside it.",
+            "`{name}` 没有在内核中定义，而内核看不到它之外的名称。",
+        ),
+        Message("Write the value in the kernel, or pass it as a tensor.", "请把这个值直接写在内核里，或作为张量传入。"),
+    ),
+    "out-of-scope": Cause(
+        Message(
+            "`{name}` is used outside the loop that first assigns it.", "`{name}` 在首次给它赋值的循环之外被使用。"
+        ),
+        Message(
+            "Give each loop's scalars their own names, and keep what must outlive a loop in a tensor from `allocate`.",
+            "请为每个循环的标量单独命名；需要在循环之后使用的值请存入 `allocate` 创建的张量。",
+        ),
+    ),
+    "chained-assignment": Cause(
+        Message(
+            "one statement assigns to `{name}` and to another target.", "一条语句同时给 `{name}` 和另一个目标赋值。"
+        ),
+        Message("Write one assignment for each.", "请分成多条赋值语句。"),
+    ),
+    "tensor-redefined": Cause(
+        Message("the tensor `{name}` is defined twice.", "张量 `{name}` 被定义了两次。"),
+        Message("Assign to its elements, or give the second a new name.", "请给它的元素赋值，或给第二个张量另起名字。"),
+    ),
+    "attribute": Cause(
+        Message(
+            "it reads `{name}`, but the only attributes are a tensor's `shape` and `dtype`.",
+            "它读取了 `{name}`，但可用的属性只有张量的 `shape` 和 `dtype`。",
+        ),
+        Message(
+            'Take sizes from `shape`, and write constants and types as literals, such as `"float32"`.',
+            '请从 `shape` 获取大小，常量和类型请写成字面量，例如 `"float32"`。',
+        ),
+    ),
+    "returns-non-output": Cause(
+        Message(
+            "it returns `{name}`, which is neither an input nor made by `output_tensor`.",
+            "它返回的 `{name}` 既不是输入，也不是由 `output_tensor` 创建的。",
+        ),
+        Message(
+            "Make the result with `output_tensor`, fill it, and return it by name. `allocate` is for scratch space.",
+            "请用 `output_tensor` 创建结果，写入后按名称返回。`allocate` 只用于临时空间。",
+        ),
+    ),
+    "output-not-returned": Cause(
+        Message("the output `{name}` is never returned.", "输出 `{name}` 没有被返回。"),
+        Message(
+            "Return it, or make it with `allocate` if it is scratch space.",
+            "请返回它；如果只是临时空间，请改用 `allocate`。",
+        ),
+    ),
+    "returns-nothing": Cause(
+        Message("it has no `return`.", "它没有 `return`。"),
+        Message("Return the tensors made by `output_tensor`.", "请返回由 `output_tensor` 创建的张量。"),
+    ),
+    "undecorated": Cause(
+        Message("`{name}` lacks the kernel decorator.", "`{name}` 缺少内核装饰器。"),
+        Message(
+            "Put `@ops.kernel` above it (`ms_kernel` or `ms_hybrid` before 2.0).",
+            "请给它加上 `@ops.kernel`（2.0 之前为 `ms_kernel` 或 `ms_hybrid`）。",
+        )
+        + USE_PYFUNC,
+    ),
+    "not-scalar": Cause(
+        Message(
+            "`{name}` is used whole or sliced, but expressions work on single elements.",
+            "`{name}` 被整体使用或被切片，但表达式只能作用于单个元素。",
+        ),
+        Message("Loop over its axes, and give an index for each.", "请遍历它的各个维度，并为每个维度给出下标。"),
+    ),
+}
+NOT_ALLOWED = Cause(Message("`{name}` is not allowed here.", "这里不允许使用 `{name}`。"), USE_PYFUNC)
 
 
 @rule(
@@ -108,5 +211,6 @@ def check(facts: Facts) -> Iterator[Finding]:
     for fault in reversed(faults.values()):
         details = fault.details
         aspect = ASPECTS.get(str(details.get("what")), ASPECTS["shape"])
-        broken = BROKEN_RULES.get(str(details.get("rule")), NOT_ALLOWED)(name=details.get("name"))
-        yield explain(facts, fault, "kernel-fault", CAUSES[fault.cause], aspect=aspect, broken=broken)
+        broken = BROKEN_RULES.get(str(details.get("rule")), NOT_ALLOWED)
+        wording = {"aspect": aspect, "broken": broken.message(name=details.get("name")), "remedy": broken.advice}
+        yield explain(facts, fault, "kernel-fault", CAUSES[fault.cause], **wording)

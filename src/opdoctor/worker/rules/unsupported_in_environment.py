@@ -41,6 +41,10 @@ ASKED_HERE = Message("the gradient is taken here", "在这里求梯度")
 ALSO_HERE = Message("used here too", "这里也用到了它")
 
 LACKS = {
+    "kernel": Message(
+        "{framework} has `{name}`, but no {device} kernel for it.",
+        "{framework} 中有 `{name}`，但它没有 {device} 上的内核。",
+    ),
     "kernel-type": Message(
         "{framework} cannot run a `{name}` kernel on {device}.",
         "{framework} 无法在 {device} 上运行 `{name}` 类型的内核。",
@@ -60,6 +64,10 @@ LACKS_OTHER = Message(
     "{framework} does not support `{name}` on {device}.", "{framework} 在 {device} 上不支持 `{name}`。"
 )
 REMEDIES = {
+    "kernel": Message(
+        "Use its namesake in `mindspore.ops`, assigning the result if it worked in place.",
+        "请改用 `mindspore.ops` 中的同名函数；原来是原地操作的，请改为对结果赋值。",
+    ),
     "intrinsic": Message(
         "Write it with other intrinsics, or use a device that has it.", "请用其他内置函数改写，或换用支持它的设备。"
     ),

@@ -1,6 +1,9 @@
 """`import mindspore`, in its 1.x and 2.x styles."""
 
 from opdoctor.sandbox.dialects.mindspore import (  # noqa: F401
+    attention,
+    context,
+    cpu_kernels,
     creation,
     custom,
     datasets,
@@ -9,6 +12,7 @@ from opdoctor.sandbox.dialects.mindspore import (  # noqa: F401
     optimizers,
     recurrent,
     reductions,
+    scattering,
     training,
     transforms,
     vision,
@@ -16,6 +20,8 @@ from opdoctor.sandbox.dialects.mindspore import (  # noqa: F401
 from opdoctor.sandbox.dialects.mindspore.core import dialect
 
 __all__ = ["dialect"]
+
+cpu_kernels.watch_bindings()
 
 # Modules that define what another one offers.
 _ALIASES = {

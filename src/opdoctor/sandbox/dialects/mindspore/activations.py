@@ -8,7 +8,7 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.mindspore.core import bind, dialect, mark_variant
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
-from opdoctor.sandbox.dialects.mindspore.elementwise import unary
+from opdoctor.sandbox.dialects.mindspore.elementwise import tensor_only, unary
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -18,7 +18,6 @@ bind("relu", _FUNCTIONAL)(unary(ops.relu))
 bind("sigmoid", "ops method mint mint_nn")(unary(ops.sigmoid))
 bind("tanh", "mint_nn")(unary(ops.tanh))
 bind("logsigmoid", _FUNCTIONAL)(unary(ops.log_sigmoid))
-bind("selu", _FUNCTIONAL)(unary(ops.selu))
 bind("silu", _FUNCTIONAL)(unary(ops.silu))
 bind("mish", _FUNCTIONAL)(unary(ops.mish))
 bind("softsign", "ops")(unary(ops.softsign))
@@ -42,6 +41,13 @@ for _name in ("erfinv", "lgamma", "digamma"):
     bind(_name, "ops method")(unary(getattr(ops, _name)))
 for _name in ("i0", "i0e", "i1", "i1e"):
     bind(f"bessel_{_name}", "ops")(unary(getattr(ops, _name)))
+
+
+@bind("selu", _FUNCTIONAL)
+def selu(x: Tensor) -> Tensor:
+    if tensor_only(x).requires_grad and ops.reduce_any(ops.less(x, 0)).item():
+        mark_variant("selu_of_negatives")
+    return ops.selu(x)
 
 
 @bind("gelu", _FUNCTIONAL)

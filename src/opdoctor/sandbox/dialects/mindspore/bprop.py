@@ -6,6 +6,7 @@ What a version does with a result that breaks the protocol differs between the m
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from opdoctor.sandbox.dialects.common.custom_op import CustomCall, CustomOp, OpI
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.mindspore.core import dialect, map_handles, wrap
 from opdoctor.sandbox.dialects.mindspore.gradients import PassThrough, Tape
+from opdoctor.sandbox.dialects.mindspore.graph_limits import check_syntax
 from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
 from opdoctor.sandbox.dialects.mindspore.tensor import from_data
 from opdoctor.sandbox.engine import ops
@@ -40,15 +42,35 @@ def _snapshot(value: Any) -> Any:
     return map_handles(lambda each: wrap(each._tensor), value)
 
 
+@contextmanager
+def standing_in(parameters: dict[str, Parameter], values: dict[str, Any]) -> Iterator[None]:
+    before = {name: parameters[name]._tensor for name in values}
+    for name, value in values.items():
+        parameters[name]._tensor = value._tensor
+    try:
+        yield
+    finally:
+        for name, tensor in before.items():
+            parameters[name]._tensor = tensor
+
+
 class BpropCall(CustomCall):
     """`internal` holds the parameters that the bprop also gives gradients for; to the probes they are keywords."""
 
-    def __init__(self, op: CustomOp, args: Sequence[Any], internal: dict[str, Parameter] | None = None) -> None:
-        self.internal = internal or {}
+    def __init__(
+        self, op: CustomOp, args: Sequence[Any], internal: dict[str, Parameter] | None = None, of_custom: bool = False
+    ) -> None:
+        self.internal, self.of_custom = internal or {}, of_custom
+        self.internal_values = _snapshot(self.internal)
         self.arguments = _snapshot(tuple(args))
-        super().__init__(dialect, op, self.arguments, _snapshot(self.internal))
+        super().__init__(dialect, op, self.arguments, self.internal_values)
         self.is_compiled = dialect.is_compiling
         self.out: Any = None
+
+    def _key(self, key: str) -> str:
+        """`ops.Custom` does not go through the repairs that some versions make to a cell's gradients."""
+        own = f"{key}_in_custom"
+        return own if self.of_custom and not dialect.is_compiling and dialect.behaviour(own) is not None else key
 
     def run(self, forward: Callable[[], Any]) -> Any:
         result = _snapshot(self.run_forward(forward))
@@ -75,7 +97,10 @@ class BpropCall(CustomCall):
         inputs = map_handles(lambda _: wrap(next(saved)._tensor), self.arguments)
         given = iter(incoming)
         dout = map_handles(lambda each: self._or_zeros(next(given), each._tensor), self.out)
-        with dialect.compiling((inputs, self.out, dout), self.is_compiled):
+        # A probe's stand-ins for the parameters must outlast the forward.
+        stand_ins = standing_in(self.internal, self.internal_values if state.precise else {})
+        with dialect.compiling((inputs, self.out, dout), self.is_compiled), stand_ins:
+            check_syntax(self.op.backward)
             out = map_handles(self._out_for_bprop, self.out)
             assert self.op.backward is not None
             returned = self.run_backward(self.op.backward, *inputs, out, dout, gradients=1)
@@ -115,7 +140,7 @@ class BpropCall(CustomCall):
         if isinstance(returned, tuple):
             return returned
         key = "backward_returns_list" if isinstance(returned, list) else "backward_returns_bare_tensor"
-        kind = TypeError if returned is None else dialect.refusal(key)
+        kind = TypeError if returned is None else dialect.refusal(self._key(key))
         if kind is not None:
             got = type(returned).__name__
             error = kind(f"For bprop function, output should be a tuple, but got {got}")
@@ -147,7 +172,7 @@ class BpropCall(CustomCall):
         return parts
 
     def _check_none(self, name: str, key: str = "none_gradient_for_leaf") -> None:
-        kind = dialect.refusal(key)
+        kind = dialect.refusal(self._key(key))
         if kind is not None:
             raise self.failure(kind("Unreasonable data type: <class 'NoneType'>."), "none-gradient", input=name)
 
@@ -178,11 +203,11 @@ class BpropCall(CustomCall):
         if gradient.shape == shape:
             return gradient
         is_unreduced = ops.broadcasts_to(shape, gradient.shape)
-        if is_unreduced and len(dialect.behaviour("unreduced_broadcast_gradient")) == 1:
+        if is_unreduced and len(dialect.behaviour(self._key("unreduced_broadcast_gradient"))) == 1:
             return ops.sum_to(gradient, shape)
         details = {"input": each.name, "expected": list(shape), "got": list(gradient.shape)}
         is_leaf, can_broadcast = each.tensor.is_leaf, ops.broadcasts_to(gradient.shape, shape)
-        kind = dialect.refusal("scalar_gradient_for_leaf" if is_leaf else "scalar_gradient_for_interior")
+        kind = dialect.refusal(self._key("scalar_gradient_for_leaf" if is_leaf else "scalar_gradient_for_interior"))
         if kind is not None or not (is_leaf or is_unreduced or can_broadcast):
             error = (kind or ValueError)(f"the gradient of {each.name} has shape {gradient.shape}, not {shape}")
             raise self.failure(error, "gradient-shape", **details)
@@ -191,7 +216,8 @@ class BpropCall(CustomCall):
 
     def _in_dtype(self, each: OpInput, gradient: Tensor) -> Tensor:
         dtype = each.tensor.dtype
-        if gradient.dtype == dtype or state.precise or dialect.behaviour("wrong_dtype_gradient_on_leaf") == "float32":
+        is_cast_back = dialect.behaviour(self._key("wrong_dtype_gradient_on_leaf")) == "float32"
+        if gradient.dtype == dtype or state.precise or is_cast_back:
             return ops.cast(gradient, dtype)
         self.fault("gradient-dtype", input=each.name, expected=dtype.name, got=gradient.dtype.name, fails=False)
         return gradient if each.tensor.is_leaf else ops.cast(gradient, dtype)

@@ -10,7 +10,7 @@ from typing import Any
 from opdoctor.sandbox import program
 from opdoctor.sandbox.dialects.common.handle import Handle
 from opdoctor.sandbox.dialects.common.module_tree import ModuleTree
-from opdoctor.sandbox.dialects.mindspore import cell_bprop, context, hooks
+from opdoctor.sandbox.dialects.mindspore import cell_bprop, graph_limits, hooks
 from opdoctor.sandbox.dialects.mindspore.core import dialect, in_compute_type, map_handles
 from opdoctor.sandbox.dialects.mindspore.dtypes import dtype_of
 from opdoctor.sandbox.dialects.mindspore.gradients import Tape
@@ -58,7 +58,7 @@ class Cell(ModuleTree):
         if code.co_filename == program.FILENAME and code.co_name != "__init__":
             is_for_bprop = name not in vars(self) and hasattr(type(self), "bprop") and bool(Tape.active)
             key = "new_attribute_read_by_bprop" if is_for_bprop else "attribute_set_in_construct"
-            context.require_eager(key, f"assigning to self.{name}")
+            graph_limits.require_eager(key, f"assigning to self.{name}")
             # Where this compiles, later reads may still see the old value, or see the new one as a constant.
             if Tape.active and isinstance(value, Handle) and not state.precise:
                 not_emulated("a tensor assigned to a cell's attribute while differentiating in graph mode")
@@ -90,6 +90,7 @@ class Cell(ModuleTree):
             dialect.compute_type = outer
 
     def _run_with_hooks(self, args: Any, kwargs: dict[str, Any]) -> Any:
+        graph_limits.check_syntax(self.construct)
         for hook in self._pre_hooks:
             args = hooks.replacing(args, hook(self._hook_subject(), args), as_tuple=True)
         watcher = hooks.CellGradients(self._hook_subject(), self._backward_hooks) if self._backward_hooks else None

@@ -13,7 +13,7 @@ from typing import Any
 from opdoctor.sandbox import program
 from opdoctor.sandbox.dialects.common.custom_op import CustomOp
 from opdoctor.sandbox.dialects.common.handle import handles_in
-from opdoctor.sandbox.dialects.mindspore.bprop import BpropCall
+from opdoctor.sandbox.dialects.mindspore.bprop import BpropCall, standing_in
 from opdoctor.sandbox.dialects.mindspore.core import dialect
 from opdoctor.sandbox.dialects.mindspore.gradients import Tape
 from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
@@ -61,24 +61,12 @@ def _internal_parameters(cell: Any) -> dict[str, Parameter]:
 def _op_of(cell: Any, internal: dict[str, Parameter]) -> CustomOp:
     is_compiled = dialect.is_compiling
 
-    @contextmanager
-    def as_in_this_call(args: Sequence[Any], values: dict[str, Any]) -> Iterator[None]:
-        before = {name: internal[name]._tensor for name in values}
-        for name, value in values.items():
-            internal[name]._tensor = value._tensor
-        try:
-            with dialect.compiling(args, is_compiled):
-                yield
-        finally:
-            for name, tensor in before.items():
-                internal[name]._tensor = tensor
-
     def invoke(*args: Any, **values: Any) -> Any:
-        with as_in_this_call(args, values):
+        with standing_in(internal, values), dialect.compiling(args, is_compiled):
             return call_with_bprop(cell, args, {})
 
     def trace(*args: Any, **values: Any) -> Any:
-        with as_in_this_call(args, values):
+        with standing_in(internal, values), dialect.compiling(args, is_compiled):
             return cell.construct(*args)
 
     return CustomOp(type(cell).__name__, cell, cell.construct, cell.bprop, invoke, trace)

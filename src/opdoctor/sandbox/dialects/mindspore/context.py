@@ -11,11 +11,8 @@ import numpy as np
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.grad_mode import NoGrad
 from opdoctor.sandbox.dialects.mindspore.core import dialect
+from opdoctor.sandbox.dialects.mindspore.graph_limits import check_syntax
 from opdoctor.sandbox.engine import random
-from opdoctor.sandbox.engine.calls import Call
-from opdoctor.sandbox.engine.state import state
-from opdoctor.sandbox.engine.tensor import Tensor
-from opdoctor.sandbox.trouble import with_fault
 
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
 _TARGETS = {"cpu": "CPU", "gpu": "GPU", "ascend": "Ascend"}
@@ -72,11 +69,14 @@ def get_seed() -> int | None:
 def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     fn = fn or options.get("function")
     if fn is None:
-        return jit
+        return functools.partial(jit, **options)
 
     @functools.wraps(fn, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
         with dialect.compiling((args, kwargs)):
+            # Capture from bytecode or by tracing falls back to Python.
+            if options.get("capture_mode", "ast") == "ast":
+                check_syntax(fn)
             return fn(*args, **kwargs)
 
     return compiled
@@ -96,27 +96,3 @@ def compiler_hint(fn: Any = None, **options: Any) -> Any:
 @dialect.export("mindspore.mutable")
 def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     return input_data
-
-
-def require_eager(key: str, what: str) -> None:
-    """Fail as the real compiler does, if the behaviour `key` says that it cannot take `what`."""
-    kind = dialect.refusal(key) if dialect.is_compiling and not state.precise else None
-    if kind is not None:
-        error = kind(f"{what} cannot be compiled in graph mode")
-        raise with_fault(error, "mode-needed", needed="eager", what=what, setup_missing=False)
-
-
-def is_graph_variable(tensor: Tensor) -> bool:
-    """Whether a compiled function computes `tensor` from its arguments. The compiler folds all else to constants."""
-    arguments = dialect.graph_inputs
-    if arguments is None or tensor.origin is None:
-        return False
-    seen: set[Call] = {tensor.origin}
-    unexplored = [tensor.origin]
-    while unexplored:
-        call = unexplored.pop()
-        if call in arguments:
-            return True
-        unexplored += [source for source in call.inputs if source not in seen]
-        seen.update(call.inputs)
-    return False

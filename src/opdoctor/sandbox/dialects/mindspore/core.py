@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
+from opdoctor.sandbox import program
 from opdoctor.sandbox.dialects.common.dialect import Dialect
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.engine import ops
@@ -73,6 +74,8 @@ class MindSpore(Dialect):
     target: str | None = None
     # While code runs that MindSpore would compile: the calls that made the graph's arguments.
     graph_inputs: set[Call | None] | None = None
+    # How many of the program's frames were running when that code was entered.
+    frames_outside_graph = 0
     # Inside a cell that `to_float` was called on: the type that products are computed in.
     compute_type: DType | None = None
     # Kernels run asynchronously, so one's failure is raised when a value is next read.
@@ -107,11 +110,18 @@ class MindSpore(Dialect):
     def is_compiling(self) -> bool:
         return self.graph_inputs is not None
 
+    @property
+    def is_measured_cpu(self) -> bool:
+        """Whether the program is known to run on the very release and device that were measured."""
+        return self.profile.exact and self.target == "cpu"
+
     @contextmanager
     def compiling(self, arguments: Any, enabled: bool = True) -> Iterator[None]:
         """Around a function that MindSpore would compile to a graph of these `arguments`."""
         outer = self.graph_inputs
         if enabled:
+            if outer is None:
+                self.frames_outside_graph = len([*program.frames()])
             self.graph_inputs = {*(outer or ()), *(each._tensor.origin for each in handles_in(arguments))}
         try:
             yield

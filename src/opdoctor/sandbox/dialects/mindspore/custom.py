@@ -14,6 +14,7 @@ from opdoctor.sandbox.dialects.common.custom_op import CustomOp
 from opdoctor.sandbox.dialects.mindspore.bprop import BpropCall
 from opdoctor.sandbox.dialects.mindspore.core import dialect
 from opdoctor.sandbox.dialects.mindspore.dtypes import TYPES, Type
+from opdoctor.sandbox.dialects.mindspore.kernel_hazards import hazards
 from opdoctor.sandbox.dialects.mindspore.kernel_rules import KernelRules, definition_of
 from opdoctor.sandbox.dialects.mindspore.kernel_runtime import KernelRun
 from opdoctor.sandbox.dialects.mindspore.primitive import Primitive
@@ -87,8 +88,8 @@ class Custom(Primitive):
         for name, line in rules.intrinsics.items():
             if name in lacking:
                 self._note_unsupported("intrinsic", name, "intrinsics_lacking", line)
-        if rules.scalar_accumulators:
-            self._note_miscompiled("hybrid_scalar_accumulator_is_right", rules.scalar_accumulators[0])
+        self._hazards = dict(hazards(definition_of(self._body)))
+        self._accumulators = rules.scalar_accumulators
 
     def _note_miscompiled(self, behaviour: str, line: int | None) -> None:
         """The measurements are of the CPU's compiler, and of that release alone."""
@@ -103,7 +104,7 @@ class Custom(Primitive):
             return self._kernel(*args)
         trace = self._kernel if self.func_type == "hybrid" else None
         op = CustomOp(self._kernel_name, self, self.func, self.bprop, self, trace, own_parameters=0)
-        return BpropCall(op, args).run(lambda: self._kernel(*args))
+        return BpropCall(op, args, of_custom=True).run(lambda: self._kernel(*args))
 
     def _run_kernel(self, *args: Any) -> Any:
         inputs = [each if isinstance(each, Tensor) else from_data(each) for each in args]
@@ -111,10 +112,11 @@ class Custom(Primitive):
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _run_hybrid(self, inputs: list[Tensor]) -> list[Tensor]:
-        run = KernelRun(self._body, infers_shapes=not self._is_declared)
-        outputs = run(inputs)
-        if run.row_sum_line is not None:
-            self._note_miscompiled("hybrid_row_sum_is_right", run.row_sum_line)
+        outputs = KernelRun(self._body, infers_shapes=not self._is_declared)(inputs)
+        for behaviour, line in self._hazards.items():
+            self._note_miscompiled(behaviour, line)
+        if self._accumulators:
+            self._note_miscompiled("hybrid_scalar_accumulator_is_right", self._accumulators[0])
         if len(outputs) > 1:
             key = "hybrid_second_output_is_right" if self._is_declared else "hybrid_infers_two_outputs"
             self._note_miscompiled(key, self._line)

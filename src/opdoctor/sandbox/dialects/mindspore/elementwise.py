@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import math
 from collections.abc import Callable
@@ -257,19 +258,32 @@ def allclose(x: Tensor, y: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal
     return bool(ops.reduce_all(isclose(x, y, rtol, atol, equal_nan)).item())
 
 
-def _note_if_lost(op: str) -> None:
+def _is_statement(method: str, line: int | None) -> bool:
+    statements = (node for node in ast.walk(program.tree()) if isinstance(node, ast.Expr) and node.lineno == line)
+    calls = (each.value for each in statements if isinstance(each.value, ast.Call))
+    return any(ast.unparse(call.func).endswith(method) for call in calls)
+
+
+def _takes_effect(method: str) -> bool:
+    """Where such a method only returns its result, a call made for the effect alone is noted, and given one."""
     key = "inplace_arithmetic_takes_effect"
-    if dialect.behaviour(key) is False:
-        journal.note("framework-bug", behaviour=key, op=op, effect="wrong-result", line=program.current_line())
+    if not dialect.is_measured_cpu or dialect.behaviour(key).get(method, True):
+        return True
+    line = program.current_line()
+    if not _is_statement(method, line):
+        return False
+    journal.note("framework-bug", behaviour=key, op=method, effect="wrong-result", line=line)
+    return True
 
 
 def in_place(name: str) -> None:
     """Give the method `name` its variant with a trailing underscore."""
 
     def method(self: MsTensor, *args: Any, **kwargs: Any) -> MsTensor:
-        if name in ("add", "mul") and dialect.target == "cpu" and dialect.profile.exact:
-            _note_if_lost(f"{name}_")
-        self._become(getattr(self, name)(*args, **kwargs))
+        result: MsTensor = getattr(self, name)(*args, **kwargs)
+        if not _takes_effect(f"{name}_"):
+            return result
+        self._become(result)
         return self
 
     attach(f"{name}_", method)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from opdoctor.sandbox import journal
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.mindspore.core import MsTensor, dialect, map_handles, untracked, wrap
+from opdoctor.sandbox.dialects.mindspore.graph_limits import check_syntax
 from opdoctor.sandbox.dialects.mindspore.parameter import Parameter
 from opdoctor.sandbox.dialects.mindspore.primitive import Primitive
 from opdoctor.sandbox.engine import ops
@@ -190,6 +191,7 @@ class _GradFunction:
     def _run(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if isinstance(self.fn, Primitive):
             dialect.refuse("grad_of_primitive", f"{type(self.fn).__name__!r} object has no attribute '__name__'")
+        check_syntax(self.fn)
         sens = None if not self.sens_param else kwargs.pop("sens") if "sens" in kwargs else args.pop()
         positions = range(len(args)) if self.get_all else checked_positions(self.grad_position, len(args))
         tape = Tape(args, positions, listed(self.weights))

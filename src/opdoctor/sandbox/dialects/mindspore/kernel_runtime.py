@@ -161,7 +161,6 @@ class _Buffer:
             return self.dtype.type(0)
         if not self.is_written[at]:
             self.run.report("kernel-reads-unwritten", self, index=[int(part) for part in at])
-        self.run.reads.append((self, at))
         return self._element(at) if self.run.is_taped else self.values[at]
 
     def _element(self, at: Index) -> Any:
@@ -174,7 +173,6 @@ class _Buffer:
         if isinstance(value, _Buffer):
             value.used_whole()
         if at is not None:
-            self.run.assigned(self, at)
             self.values[at] = value.tensor.item() if type(value) is _Taped else value
             self.is_written[at] = True
             if self.run.is_taped:
@@ -197,9 +195,6 @@ class KernelRun:
     def __init__(self, body: Kernel, *, infers_shapes: bool) -> None:
         self.body, self.name, self.infers_shapes = body, body.__name__, infers_shapes
         self.is_taped = False
-        # What was read since the last assignment, and the first line that adds a matrix's elements up into a vector.
-        self.reads: list[tuple[_Buffer, Index]] = []
-        self.row_sum_line: int | None = None
         self._reported: set[tuple[str, str]] = set()
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -212,20 +207,12 @@ class KernelRun:
         if result is None:
             error = AttributeError(f"the kernel {self.name} returns nothing")
             where = {"kernel": self.name, "line": program.definition_line(self.body)}
-            raise with_fault(error, "kernel-rule", rule="output-not-returned", name=self.name, **where)
+            raise with_fault(error, "kernel-rule", rule="returns-nothing", name=self.name, **where)
         return [each.finished() for each in (result if isinstance(result, tuple) else (result,))]
 
     def _allocate(self, shape: Any, dtype: Any = "float32") -> _Buffer:
         name = _assigned_names(self.body).get(program.current_line(), "tensor")
         return _Buffer(self, name, np.zeros(shape, state.dtype(np.dtype(dtype))))
-
-    def assigned(self, buffer: _Buffer, at: Index) -> None:
-        if self.row_sum_line is None and len(at) == 1:
-            # A product of a matrix and a vector is compiled correctly.
-            others = [place for source, place in self.reads if source is not buffer or place != at]
-            if len(self.reads) == 2 and [len(place) for place in others] == [2]:
-                self.row_sum_line = program.current_line()
-        self.reads.clear()
 
     def out_of_bounds(self, buffer: _Buffer, index: list[int]) -> None:
         details = {"index": index, "shape": list(buffer.shape)}

@@ -49,10 +49,12 @@ _SAME_NAME = """
 Abs Acosh Add Asin Asinh Assign Atan Atan2 Atanh Cast Ceil Cos Cosh Depend Diag Div Equal Erf Erfc Erfinv
 Exp Expm1 Eye Fill Floor Gather Greater Identity Inv IsFinite IsInf IsNan Lerp Less LinSpace Log Log1p Maximum Minimum
 Mish Mul Neg Ones PReLU Pow Rank ReLU ReLU6 Reciprocal Reshape Round Rsqrt SeLU Select Shape Sigmoid Sign Sin Sinh Size
+Digamma Ger Hypot Lgamma Sinc Trace
 Slice Softplus Softsign Sqrt Square Sub Tan Tanh Tile Transpose Trunc Xlogy Zeros ACos AddN DType"""
 _WORDS_JOINED = """assign_add assign_sub bessel_i0 bessel_i0e bessel_i1 bessel_i1e bias_add bitwise_and bitwise_or
 bitwise_xor expand_dims floor_div floor_mod gather_d gather_nd greater_equal less_equal logical_and logical_not
 logical_or masked_fill masked_select not_equal ones_like scalar_to_tensor scatter_nd stop_gradient strided_slice
+diag_part scatter_add scatter_nd_add scatter_nd_update scatter_update tensor_scatter_sub
 tensor_add tensor_scatter_add tensor_scatter_update tuple_to_array unsorted_segment_sum zeros_like"""
 _RENAMED = {
     "RealDiv": "div",
@@ -65,6 +67,9 @@ _RENAMED = {
     "Rint": "round",
     "TensorShape": "shape",
     "MatrixInverse": "inverse",
+    "MatrixDeterminant": "det",
+    "MatrixSolve": "matrix_solve",
+    "NonZero": "nonzero",
 }
 for _name in _SAME_NAME.split():
     _define(_name, _name.lower(), {})
@@ -99,6 +104,10 @@ _define("ReverseV2", "flip", {"axis": REQUIRED})
 _define("Sort", "sort", {"axis": -1, "descending": False})
 _define("TopK", "top_k", {"sorted": True})
 _define("OneHot", "one_hot", {"axis": -1})
+_define("CumProd", "cumprod", {})
+_define("IndexAdd", "index_add", {"axis": REQUIRED})
+_define("TensorScatterElements", "tensor_scatter_elements", {"axis": 0, "reduction": "none"})
+_define("Svd", "svd", {"full_matrices": False, "compute_uv": True})
 _define("Tril", "tril", {"diagonal": 0})
 _define("Triu", "triu", {"diagonal": 0})
 _define("SmoothL1Loss", "smooth_l1_loss", {"beta": 1.0, "reduction": "none"})
@@ -186,18 +195,38 @@ _on_engine(
     "binary_cross_entropy_with_logits",
     lambda x, y: ops.binary_cross_entropy_with_logits(x, y, None, "none"),
 )
-_on_engine(
-    "Conv2D",
-    "conv2d",
-    _conv,
-    out_channel=REQUIRED,
-    kernel_size=REQUIRED,
-    mode=1,
-    pad_mode="valid",
-    pad=0,
-    stride=1,
-    dilation=1,
-    group=1,
+
+
+def _conv_input_gradient(dout: Tensor, weight: Tensor, shape: Any, *settings: Any) -> Tensor:
+    return ops.conv_input_gradient(shape, weight, dout, *_geometry(dout, *settings[2:]))
+
+
+def _conv_weight_gradient(dout: Tensor, x: Tensor, shape: Any, *settings: Any) -> Tensor:
+    return ops.conv_weight_gradient(x, shape, dout, *_geometry(dout, *settings[2:]))
+
+
+def _geometry(x: Tensor, pad_mode: str, pad: Any, pad_list: Any, mode: int, *steps: Any) -> tuple[Any, ...]:
+    if pad_list is not None:
+        not_emulated("the gradient kernels of Conv2D", argument="pad_list")
+    stride, dilation, group = steps
+    return neural.spatial(stride, x), neural.padding_for(pad_mode, pad, 2), neural.spatial(dilation, x), group
+
+
+def _cross_entropy_and_slope(x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    return -ops.reduce_sum(labels * ops.log_softmax(x, -1), -1), (ops.softmax(x) - labels).detach()
+
+
+_SIZES = {"out_channel": REQUIRED, "kernel_size": REQUIRED}
+_STEPS = {"stride": 1, "dilation": 1, "group": 1}
+_OF_CONV_GRADIENT = {**_SIZES, "pad_mode": "valid", "pad": 0, "pad_list": None, "mode": 1, **_STEPS}
+_on_engine("Conv2D", "conv2d", _conv, **_SIZES, mode=1, pad_mode="valid", pad=0, **_STEPS)
+_on_engine("Conv2DTranspose Conv2DBackpropInput", "conv2d_transpose", _conv_input_gradient, **_OF_CONV_GRADIENT)
+_on_engine("SoftmaxCrossEntropyWithLogits", "cross_entropy", _cross_entropy_and_slope)
+_define(
+    "Conv2DBackpropFilter",
+    dialect.call_as("Conv2DBackpropFilter", _conv_weight_gradient),
+    _OF_CONV_GRADIENT,
+    "ops.operations._grad_ops",
 )
 
 # Hand-written bprops often borrow these from the framework's own.
@@ -206,6 +235,8 @@ _GRADIENT_KERNELS: dict[str, Callable[..., Tensor]] = {
     "SigmoidGrad": lambda out, dout: dout * out * (1 - out),
     "TanhGrad": lambda out, dout: dout * (1 - out * out),
     "SqrtGrad": lambda out, dout: dout / (2 * out),
+    "RsqrtGrad": lambda out, dout: -dout * out * out * out / 2,
+    "SoftplusGrad": lambda dout, x: dout * ops.sigmoid(x),
     "AbsGrad": lambda x, dout: dout * ops.sign(x),
     "BiasAddGrad": lambda dout: ops.reduce_sum(dout, (0, *range(2, dout.ndim))),
 }

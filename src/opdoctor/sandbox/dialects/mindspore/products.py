@@ -71,3 +71,14 @@ bind("inverse")(lambda x: ops.inv(x))
 bind("cholesky", "ops method")(lambda x, upper=False: ops.cholesky(x, upper))
 bind("matrix_solve", "ops")(lambda matrix, rhs: ops.solve(matrix, rhs))
 bind("matrix_exp", "ops")(lambda x: ops.matrix_exp(x))
+bind("matrix_power", "ops method numpy")(lambda x, n: ops.matrix_power(x, n))
+bind("logdet", "ops method")(lambda x: ops.log(ops.det(x)))
+bind("pinv", "ops")(lambda x: ops.pinv(x))
+bind("addmv", "ops method")(lambda x, mat, y, *, beta=1, alpha=1: x * beta + matmul(mat, y) * alpha)
+bind("addr", "ops method")(lambda x, vec1, y, *, beta=1, alpha=1: x * beta + ops.outer(vec1, y) * alpha)
+
+
+@bind("svd", "ops method")
+def svd(x: Tensor, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    u, s, vh = ops.svd(x, full_matrices)
+    return (s, u, ops.swap_axes(vh)) if compute_uv else s

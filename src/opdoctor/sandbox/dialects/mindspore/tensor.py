@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opdoctor.sandbox.dialects.mindspore import context, printing
+from opdoctor.sandbox.dialects.mindspore import graph_limits, printing
 from opdoctor.sandbox.dialects.mindspore.core import MsTensor, attach, bind, dialect, wrap
 from opdoctor.sandbox.dialects.mindspore.dtypes import TYPES, dtype_of, supported
 from opdoctor.sandbox.engine import ops
@@ -63,6 +63,8 @@ _construct = dialect.call_as("Tensor", construct)
 
 
 def _build(*args: Any, **kwargs: Any) -> Any:
+    if "requires_grad" in kwargs:
+        raise TypeError("'requires_grad' is an invalid keyword argument for Tensor()")
     # A NumPy scalar keeps its type, which a binding would lose.
     return _construct(*[np.asarray(each) if isinstance(each, np.generic) else each for each in args], **kwargs)
 
@@ -140,8 +142,7 @@ def read(x: Tensor) -> np.ndarray[Any, Any]:
 
 @bind("asnumpy numpy", "method")
 def asnumpy(x: Tensor) -> np.ndarray[Any, Any]:
-    if dialect.is_compiling and dialect.refusal("numpy_in_bprop") and context.is_graph_variable(x):
-        context.require_eager("numpy_in_bprop", "asnumpy")
+    graph_limits.check_export(x)
     values = read(x)
     # The array shares the tensor's memory, but what are views here are tensors of their own in MindSpore.
     return values if x.view is None and values.flags.writeable and values.flags.c_contiguous else values.copy()

@@ -8,6 +8,7 @@ import numpy as np
 from mindspore import Tensor, nn, ops
 from mindspore.common import initializer as init  # noqa: F401
 from mindspore.ops import operations as P  # noqa: F401
+from mindspore.ops.operations import _grad_ops as G  # noqa: F401
 
 
 def tensor(values, needs_gradient):

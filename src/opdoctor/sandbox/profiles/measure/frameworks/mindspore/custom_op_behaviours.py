@@ -1,4 +1,7 @@
-"""The protocol of `Cell.bprop`. A key that ends in `_in_graph_mode` is its namesake in that mode."""
+"""The protocol of `Cell.bprop`.
+
+A key that ends in `_in_graph_mode` is its namesake in that mode, and one in `_in_custom` for `ops.Custom` in PyNative.
+"""
 
 # mypy: allow-subclassing-any
 from __future__ import annotations
@@ -154,6 +157,11 @@ class ReturnsInput(nn.Cell):
         return (dout * 5,)
 
 
+class UsesHostResult(nn.Cell):
+    def construct(self, x: Any) -> Any:
+        return ms.Tensor(np.square(x.asnumpy())) * x
+
+
 class BuiltinAbs(nn.Cell):
     def construct(self, x: Any) -> Any:
         return abs(x * 3)
@@ -182,6 +190,21 @@ class Derivative(nn.Cell):
         return self.gradient(self.cell)(*inputs)
 
 
+class AsCustom(nn.Cell):
+    """The bprop of a cell, given to `ops.Custom`."""
+
+    def __init__(self, cell: Any) -> None:
+        super().__init__()
+
+        def bprop(x: Any, out: Any, dout: Any) -> Any:
+            return cell.bprop(x, out, dout)
+
+        self.op = ops.Custom(lambda x: x * 2, lambda shape: shape, lambda dtype: dtype, "pyfunc", bprop)
+
+    def construct(self, x: Any) -> Any:
+        return self.op(x)
+
+
 def gradient(mode: str, cell: Callable[[], Any], inputs: int = 1) -> Any:
     start(mode)
     return Derivative(cell())(*[tensor([1, 2]) for _ in range(inputs)])
@@ -206,6 +229,11 @@ def both_gradients(mode: str, cell: type) -> Any:
 def grad_of_primitive(mode: str) -> Any:
     start(mode)
     return ms.grad(ops.Exp())(tensor([0]))
+
+
+def host_result_is_usable(mode: str) -> bool:
+    start(mode)
+    return bool(plain(UsesHostResult()(tensor([1, 2]))) == [1, 8])
 
 
 def rewrapped(mode: str, dtype: Any) -> str:
@@ -237,6 +265,7 @@ IN_BOTH_MODES: dict[str, Any] = {
     "wrong_dtype_gradient_on_leaf": lambda mode: dtype_name(gradient(mode, ReturnsHalf)),
     "bprop_lacks_argument": lambda mode: gradient(mode, LacksArgument),
     "numpy_in_bprop": lambda mode: gradient(mode, UsesNumpy),
+    "host_result_is_usable": host_result_is_usable,
     "method_named_backward": lambda mode: gradient(mode, NamedBackward),
     "bprop_own_parameter_gradient": own_parameter_gradient,
     "second_order_through_out": lambda mode: second_gradient_at_zero(mode, Exp),
@@ -245,6 +274,23 @@ IN_BOTH_MODES: dict[str, Any] = {
 for key, probe in IN_BOTH_MODES.items():
     register(key, probe, "pynative")
     register(f"{key}_in_graph_mode", probe, "graph")
+
+
+def of_custom(cell: type, around: Callable[[Any], Any] = lambda op: op) -> Any:
+    return gradient("pynative", lambda: around(AsCustom(cell())))
+
+
+IN_CUSTOM: dict[str, Any] = {
+    "backward_returns_list": lambda: of_custom(ReturnsList),
+    "scalar_gradient_for_leaf": lambda: of_custom(ReturnsScalar),
+    "scalar_gradient_for_interior": lambda: of_custom(ReturnsScalar, AfterSquare),
+    "none_gradient_for_leaf": lambda: of_custom(ReturnsNone),
+    "none_gradient_for_interior": lambda: of_custom(ReturnsNone, AfterSquare),
+    "unreduced_broadcast_gradient": lambda: list(of_custom(ReturnsUnreduced).shape),
+    "wrong_dtype_gradient_on_leaf": lambda: dtype_name(of_custom(ReturnsHalf)),
+}
+for key, probe in IN_CUSTOM.items():
+    register(f"{key}_in_custom", probe)
 
 
 @behaviour

@@ -39,7 +39,7 @@ ONE_LINERS: dict[str, Any] = {
     "sens_of_another_shape": lambda: ops.GradOperation(sens_param=True)(ops.exp)(tensor([0]), tensor(1)),
     "float32_with_float64_scalar": lambda: dtype_name(tensor([1]) * tensor(1, "float64")),
     "set_data_of_another_shape": lambda: ms.Parameter(tensor([1])).set_data(tensor([1, 2])),
-    "selu_gradient_is_right": lambda: bool(plain(gradients(ops.selu)(tensor([-1]))[0])[0] > 0.6),
+    "selu_of_negatives_gradient_is_right": lambda: bool(plain(gradients(ops.selu)(tensor([-1]))[0])[0] > 0.6),
     "prod_of_all_gradient_is_right": lambda: plain(gradients(lambda x: x.prod())(tensor([2, 3]))[0]) == [3, 2],
     "cell_without_construct": lambda: nn.Cell()(tensor([1])),
     "cell_brackets": lambda: repr(nn.Tanh())[len("Tanh") :],
@@ -104,11 +104,17 @@ def max_pool2d_of_channels_gradient_is_right() -> bool:
 
 
 @behaviour
-def inplace_arithmetic_takes_effect() -> bool:
+def transformer_dense_stem() -> str:
     start()
-    x = tensor([1]) * 1
-    x.add_(tensor([1]))
-    return bool(plain(x) == [2])
+    return "dense" if hasattr(nn.TransformerEncoderLayer(2, 1, 2), "dense1") else "linear"
+
+
+@behaviour
+def transformer_stack_keeps_weights() -> bool:
+    start()
+    layer = nn.TransformerEncoderLayer(2, 1, 2)
+    layer.norm1.gamma.set_data(tensor([3, 3]))
+    return bool(plain(nn.TransformerEncoder(layer, 1).layers[0].norm1.gamma) == [3, 3])
 
 
 class Tripling(nn.Cell):

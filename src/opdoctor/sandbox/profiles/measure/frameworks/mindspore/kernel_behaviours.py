@@ -54,6 +54,31 @@ def two_outputs_kernel(a):
     return c, d
 
 
+def power_operator_kernel(a):
+    c = output_tensor(a.shape, a.dtype)
+    for i in range(a.shape[0]):
+        c[i] = a[i] ** 2
+    return c
+
+
+def unpacking_kernel(a):
+    c = output_tensor(a.shape, a.dtype)
+    rows, columns = a.shape
+    for i in range(rows):
+        for j in range(columns):
+            c[i, j] = a[i, j] + a[i, j]
+    return c
+
+
+def repeating_kernel(a):
+    c = output_tensor(a.shape, a.dtype)
+    for i in range(a.shape[0]):
+        c[i] = a[i]
+        for _step in range(3):
+            c[i] = 0.5 * (c[i] + 2.0 / c[i])
+    return c
+
+
 def hybrid(function: Any, *declared: Any) -> Any:
     start()
     return ops.Custom(ops.kernel(function), *declared, func_type="hybrid")
@@ -67,6 +92,21 @@ def hybrid_row_sum_is_right() -> bool:
 @behaviour
 def hybrid_scalar_accumulator_is_right() -> bool:
     return bool(hybrid(scalar_accumulator_kernel)(tensor([[1, 2], [3, 4]])).asnumpy().tolist() == [3, 7])
+
+
+@behaviour
+def hybrid_power_operator_is_right() -> bool:
+    return bool(hybrid(power_operator_kernel)(tensor([1, 3])).asnumpy().tolist() == [1, 9])
+
+
+@behaviour
+def hybrid_unpacking_is_right() -> bool:
+    return bool(hybrid(unpacking_kernel)(tensor([[1, 3]])).asnumpy().tolist() == [[2, 6]])
+
+
+@behaviour
+def hybrid_repetition_is_right() -> bool:
+    return bool(hybrid(repeating_kernel)(tensor([1, 1])).asnumpy()[0] < 1.42)
 
 
 @behaviour

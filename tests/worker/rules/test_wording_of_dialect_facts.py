@@ -1,0 +1,91 @@
+"""Whatever a dialect can report by name has a sentence of its own, in both languages."""
+
+import ast
+import functools
+import json
+from pathlib import Path
+
+import pytest
+
+from opdoctor import sandbox
+from opdoctor.sandbox.profiles import store
+from opdoctor.worker.rules import kernel_fault, unsupported_in_environment
+from opdoctor.worker.ruling import known_bugs
+
+DIALECTS = Path(sandbox.__file__).parent / "dialects"
+
+
+@functools.cache
+def calls_in(tree):
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+def strings_of(value, function, package):
+    """The literals that `value` may be, following assignments and then the arguments of `function`'s callers."""
+    if isinstance(value, ast.Constant):
+        return {value.value}
+    if isinstance(value, ast.IfExp):
+        return strings_of(value.body, function, package) | strings_of(value.orelse, function, package)
+    if not isinstance(value, ast.Name):
+        return set()
+    parameters = [each.arg for each in function.args.args if each.arg != "self"]
+    if value.id in parameters:
+        return {
+            text
+            for caller in package.functions
+            for call in calls_in(caller)
+            if getattr(call.func, "attr", getattr(call.func, "id", None)) == function.name
+            for text in strings_of(call.args[parameters.index(value.id)], caller, package)
+        }
+    assignments = [node for node in (*ast.walk(function), *package.statements) if isinstance(node, ast.Assign)]
+    sources = [each.value for each in assignments if ast.unparse(each.targets[0]) == value.id]
+    return {text for source in sources for text in strings_of(source, function, package)}
+
+
+class Package:
+    def __init__(self, folder):
+        modules = [ast.parse(path.read_text(encoding="utf-8")) for path in folder.rglob("*.py")]
+        self.statements = [statement for module in modules for statement in module.body]
+        self.functions = [node for module in modules for node in ast.walk(module) if isinstance(node, ast.FunctionDef)]
+
+
+@functools.cache
+def packages():
+    return [Package(folder) for folder in DIALECTS.iterdir() if folder.is_dir()]
+
+
+def reported(kind, keyword):
+    return {
+        text
+        for package in packages()
+        for function in package.functions
+        for call in calls_in(function)
+        if any(isinstance(each, ast.Constant) and each.value == kind for each in call.args)
+        for given in call.keywords
+        if given.arg == keyword
+        for text in strings_of(given.value, function, package)
+    }
+
+
+def test_every_broken_rule_of_the_dsl_is_worded():
+    assert reported("kernel-rule", "rule") == set(kernel_fault.BROKEN_RULES)
+
+
+def test_every_unsupported_thing_is_worded():
+    assert reported("unsupported", "what") == set(unsupported_in_environment.LACKS)
+
+
+def test_every_framework_bug_is_worded():
+    profiles = (Path(store.__file__).parent / "data").glob("*/*/profile.json")
+    measured = [pair for path in profiles for pair in json.loads(path.read_text())["behaviours"].items()]
+    # The dialects compute some of these keys, so no literal shows them.
+    found_wrong = {key for key, value in measured if key.endswith("_is_right") and value is not True}
+    literal = reported("framework-bug", "behaviour")
+    assert {"list_input_gradients", "second_order_through_out", "hybrid_infers_two_outputs"} <= literal
+    assert {key for key in literal | found_wrong if known_bugs.known_bug(key) not in known_bugs.BUGS.values()} == set()
+
+
+@pytest.mark.parametrize("table", [kernel_fault.BROKEN_RULES, known_bugs.BUGS])
+def test_the_chinese_is_chinese(table):
+    messages = [message for entry in table.values() for message in vars(entry).values() if message]
+    assert [each.en for each in messages if each.zh.isascii() or not each.en.isascii()] == []
