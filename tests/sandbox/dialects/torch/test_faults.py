@@ -95,13 +95,16 @@ def test_a_second_order_that_pytorch_lacks_is_the_environments_fault(check):
 @pytest.mark.parametrize(
     "use",
     [
-        "torch.fft.fft(x)",
+        "torch.fft.fft(x).sqrt()",
+        "x.mul(torch.fft.fft(x))",
+        "torch.cat([torch.fft.fft(x)] * 2)",
+        "print(torch.fft.fft(x))",
         "x.to(torch.complex64)",
         "x * 1j",
         "torch.nn.LSTM(2, 2, proj_size=1)",
         "torch.nn.functional.embedding(torch.tensor([0]), x[None], sparse=True)",
-        "torch.optim.Adam([x]).state[x]",
-        "torch.optim.Adam([x]).state_dict()",
+        "torch.optim.LBFGS([x], line_search_fn='strong_wolfe')",
+        "k = [2]; y = torch.utils.checkpoint.checkpoint(lambda v: v * k[0], x); k[0] = 3; y.sum().backward()",
         "torch.autograd.gradcheck(torch.sin, x, check_forward_ad=True)",
         "torch.ops.aten.sin(x)",
         "import torchvision; torchvision.models.resnet18()",
@@ -110,4 +113,5 @@ def test_a_second_order_that_pytorch_lacks_is_the_environments_fault(check):
 )
 def test_what_is_missing_is_admitted_and_not_blamed(check, use):
     report = check(program(use=use), framework="torch")
-    assert (report.verdict, [each.code for each in report.diagnoses]) == ("inconclusive", ["not-emulated"])
+    codes = [each.code for each in report.diagnoses if each.severity != "info"]
+    assert (report.verdict, codes) == ("inconclusive", ["not-emulated"])

@@ -7,6 +7,7 @@ from opdoctor.sandbox.dialects.torch.autograd import (
     function,
     gradcheck,
     hooks,
+    inference,
     jacobians,
     library,
     passes,
@@ -18,6 +19,7 @@ from opdoctor.sandbox.dialects.torch.functions import (
     elementwise,
     elimination,
     factories,
+    fourier,
     indexing,
     linalg,
     products,
@@ -41,7 +43,7 @@ from opdoctor.sandbox.dialects.torch.nn import (
     stateless,
     utilities,
 )
-from opdoctor.sandbox.dialects.torch.optim import optimizers, schedulers
+from opdoctor.sandbox.dialects.torch.optim import lbfgs, optimizers, schedulers
 from opdoctor.sandbox.dialects.torch.tensor import constructors, conversion, operators
 
 __all__ = ["dialect"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from opdoctor.sandbox.dialects.common.binding import Function, Saves
@@ -95,13 +95,30 @@ def _as_function(public: Function, dotted: str) -> Function:
 
     @functools.wraps(public)
     def checked(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if annotation == "Tensor" and args and not isinstance(args[0], (Handle, Placeholder)):
+        if args and isinstance(args[0], Placeholder):
+            # A complex pair has methods and attributes for some of these functions.
+            member = getattr(args[0], name)
+            return member(*args[1:], **kwargs) if callable(member) else member
+        if annotation == "Tensor" and args and not isinstance(args[0], Handle):
             raise TypeError(f"{name}(): argument '{first}' (position 1) must be Tensor, not {type(args[0]).__name__}")
-        result = public(*args, **kwargs)
+        try:
+            result = public(*args, **kwargs)
+        except (TypeError, RuntimeError):
+            refuse_placeholders([*args, *kwargs.values()])
+            raise
         return result if out is None else _written_to(out, result, name)
 
     checked.__name__ = name
     return checked
+
+
+def refuse_placeholders(values: Sequence[Any]) -> None:
+    """End the run as not emulated if something that we only stand in for, such as a complex tensor, is among these."""
+    for value in values:
+        if isinstance(value, Placeholder):
+            value._used()
+        elif isinstance(value, (list, tuple)):
+            refuse_placeholders(value)
 
 
 def _written_to(out: Any, result: Any, name: str) -> Any:

@@ -7,17 +7,20 @@ from typing import Any
 
 from opdoctor.sandbox.dialects.torch.base import dialect, export, nn_functional, torch
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
-from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.trouble import not_emulated
 
 for _module in ("normal", "uniform", "bernoulli", "categorical"):
     dialect.namespace.alias(f"torch.distributions.{_module}", "torch.distributions")
 
 
+_as_sample = dialect.call_as("sample", lambda drawn: drawn.detach())
+
+
 def _broadcast(*values: Any) -> Any:
     dtype = next((each.dtype for each in values if isinstance(each, TorchTensor)), torch.get_default_dtype())
-    return torch.broadcast_tensors(
-        *[each if isinstance(each, TorchTensor) else torch.tensor(each, dtype=dtype) for each in values]
-    )
+    tensors = [each if isinstance(each, TorchTensor) else torch.tensor(each, dtype=dtype) for each in values]
+    shape = torch.broadcast_shapes(*[each.shape for each in tensors])
+    return [each if each.shape == shape else each.expand(shape) for each in tensors]
 
 
 def _require(holds: Any, constraint: str, validate_args: bool | None) -> None:
@@ -44,8 +47,7 @@ class _Distribution:
         raise NotImplementedError
 
     def sample(self, sample_shape: Any = ()) -> Any:
-        with state.changed(grad_enabled=False):
-            return self._draw((*sample_shape, *self.batch_shape))
+        return _as_sample(self._draw((*sample_shape, *self.batch_shape)))
 
 
 class _Reparameterised(_Distribution):
@@ -74,6 +76,17 @@ class Normal(_Reparameterised):
 
     def entropy(self) -> Any:
         return self.scale.log() + (1 + math.log(2 * math.pi)) / 2
+
+
+@export("torch.distributions.kl_divergence", "torch.distributions.kl.kl_divergence")
+def kl_divergence(p: Any, q: Any) -> Any:
+    if isinstance(p, Normal) and isinstance(q, Normal):
+        ratio = (p.scale / q.scale) ** 2
+        return (ratio + ((p.loc - q.loc) / q.scale) ** 2 - 1 - ratio.log()) / 2
+    if isinstance(p, Categorical) and isinstance(q, Categorical):
+        terms = (p.probs * (p.logits - q.logits)).masked_fill(q.probs == 0, math.inf)
+        return terms.masked_fill(p.probs == 0, 0).sum(-1)
+    return not_emulated("torch.distributions.kl_divergence", argument="p")
 
 
 @export("torch.distributions.Uniform")

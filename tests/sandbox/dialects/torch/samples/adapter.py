@@ -67,3 +67,44 @@ def trained(make_optimizer, make_scheduler=None, steps=6):
 def scheduled(name, *args, **kwargs):
     kind = getattr(torch.optim.lr_scheduler, name)
     return trained(lambda weights: torch.optim.SGD(weights, 0.02), lambda optimizer: kind(optimizer, *args, **kwargs))
+
+
+def runs_of(wrapper, x):
+    runs = []
+    wrapper(lambda value: runs.append(1) or value.sin(), x * 1).sum().backward()
+    return len(runs)
+
+
+@torch.inference_mode()
+def inferred(x):
+    return x * 2
+
+
+def written_after(function, position, *inputs):
+    copies = [each * 1 for each in inputs]
+    result = function(*copies)
+    copies[position].mul_(2)
+    return result
+
+
+def resumed(make_optimizer):
+    weight = nn.Parameter(torch.tensor([1.0, -2.0, 0.5]))
+    first, second = make_optimizer([weight]), make_optimizer([weight])
+    (weight**4).sum().backward()
+    first.step()
+    second.load_state_dict(first.state_dict())
+    second.step()
+    return weight.detach(), sorted(second.state[weight].items())
+
+
+def minimised(**settings):
+    weight = nn.Parameter(torch.tensor([1.0, -2.0, 0.5]))
+    optimizer = torch.optim.LBFGS([weight], **settings)
+
+    def closure():
+        optimizer.zero_grad()
+        loss = (weight.cumsum(0) - 1).cosh().sum()
+        loss.backward()
+        return loss
+
+    return [optimizer.step(closure).item() for _ in range(2)], weight.detach()

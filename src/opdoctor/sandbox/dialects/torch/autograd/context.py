@@ -30,6 +30,7 @@ class Declarations:
         self.call = call
         self.dirty: tuple[Any, ...] = ()
         self.non_differentiable: tuple[Any, ...] = ()
+        self.marked_line: int | None = None
         self.materialize_grads = True
         self.saved_any = False
         self.read_nothing = False
@@ -52,7 +53,7 @@ class FunctionCtx:
         self._declared.dirty = args
 
     def mark_non_differentiable(self, *args: Any) -> None:
-        self._declared.non_differentiable = args
+        self._declared.non_differentiable, self._declared.marked_line = args, current_line()
 
     def set_materialize_grads(self, value: bool) -> None:
         self._declared.materialize_grads = value

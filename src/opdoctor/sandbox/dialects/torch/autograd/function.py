@@ -19,7 +19,7 @@ from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.custom import CustomNode
 from opdoctor.sandbox.engine.nodes import Leaf
 from opdoctor.sandbox.engine.state import state
-from opdoctor.sandbox.trouble import not_emulated, with_fault
+from opdoctor.sandbox.trouble import not_emulated, silent_fault, with_fault
 
 _BACKWARD_IN_OTHER_FRAMEWORKS = ("bprop", "grad", "gradient")
 
@@ -40,6 +40,8 @@ class Function:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Instances are deprecated, but `Op().apply(x)` still works."""
+        if type(self).__init__ is Function.__init__ and any(isinstance(each, TorchTensor) for each in args):
+            silent_fault("called-instance", op=type(self).__name__, line=program.current_line())
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         error = RuntimeError(

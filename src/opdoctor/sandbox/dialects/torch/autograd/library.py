@@ -14,6 +14,7 @@ from opdoctor.sandbox.dialects.torch.autograd.context import FunctionCtx
 from opdoctor.sandbox.dialects.torch.autograd.protocol import Application
 from opdoctor.sandbox.dialects.torch.base import dialect, export, offer
 from opdoctor.sandbox.dialects.torch.dtypes import current_device
+from opdoctor.sandbox.dialects.torch.functions.aten import KERNELS
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.trouble import not_emulated
 
@@ -125,7 +126,8 @@ class _OpNamespace:
     def __getattr__(self, op: str) -> Any:
         if op.startswith("__"):
             raise AttributeError(op)
-        return _defined.get(f"{self._name}::{op}") or Placeholder(f"torch.ops.{self._name}.{op}")
+        built_in = KERNELS.get(op) if self._name == "aten" else None
+        return built_in or _defined.get(f"{self._name}::{op}") or Placeholder(f"torch.ops.{self._name}.{op}")
 
 
 class _Ops:

@@ -27,13 +27,6 @@ for _module in ("torch", "torch.autograd", "torch.autograd.grad_mode"):
 offer("torch.is_grad_enabled", grad_mode.is_grad_enabled)
 
 
-@export("torch.inference_mode", "torch.autograd.inference_mode", "torch.autograd.grad_mode.inference_mode")
-def inference_mode(mode: Any = True) -> Any:
-    if callable(mode):
-        return grad_mode.NoGrad(mode)
-    return grad_mode.NoGrad() if mode else grad_mode.EnableGrad()
-
-
 @export("torch.autograd.set_detect_anomaly", "torch.autograd.anomaly_mode.set_detect_anomaly")
 class SetDetectAnomaly(contextlib.ContextDecorator):
     enabled: ClassVar[bool] = False
@@ -138,8 +131,10 @@ def _run(api: str, outputs: Any, gradients: Any, inputs: Any, retain_graph: Any,
     targets = None if inputs is None else _tensors(inputs, "inputs")
     if targets is not None and not targets:
         raise RuntimeError(f"`inputs` argument to `{api}()` cannot be empty.")
-    if not all(target.requires_grad for target in targets or ()):
-        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    for target in targets or ():
+        if not target.requires_grad:
+            error = RuntimeError("One of the differentiated Tensors does not require grad")
+            raise with_fault(error, "no-path", what="target", op=api, line=target.origin and target.origin.line)
     run = _run_detecting_anomalies if SetDetectAnomaly.enabled and SetDetectAnomaly.checks_nan else walk.backward
     done = run(
         roots,

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dis
 from collections.abc import Callable
 from typing import Any
 
 from opdoctor.sandbox import accidents, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomCall, CustomOp, OpInput
+from opdoctor.sandbox.dialects.common.placeholder import Placeholder
 from opdoctor.sandbox.dialects.torch.autograd.context import FunctionCtx
-from opdoctor.sandbox.dialects.torch.base import dialect
+from opdoctor.sandbox.dialects.torch.base import dialect, refuse_placeholders
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor, wrap
 from opdoctor.sandbox.engine import inplace, ops
 from opdoctor.sandbox.engine.backward import Pass
+from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.dtypes import DType
 from opdoctor.sandbox.engine.policy import Listener
 from opdoctor.sandbox.engine.state import state
@@ -43,7 +46,9 @@ class Application:
         result = self._forward(forward)
         declared.forward_ended = True
         values = result if isinstance(result, tuple) else (result,)
+        refuse_placeholders((*call.args, *values))
         tensors = [each for each in values if isinstance(each, TorchTensor)]
+        makers = [each._tensor.origin for each in tensors]
         self.output_kinds = [
             (each._tensor.shape, each._tensor.dtype) if isinstance(each, TorchTensor) else None for each in values
         ]
@@ -62,9 +67,23 @@ class Application:
             vars(call.node)["grad_fn"] = self.context
             self._check_saved()
             if not tensors:
-                call.fault("no-tensor-output")
+                call.fault("no-tensor-output", line=_last_line(call.op.forward) or call.call.line)
+            elif not any(each._tensor.requires_grad for each in outputs):
+                self._show_dead_end(outputs, makers)
         connected = self._in_place_of(values, outputs)
         return call.finish(connected if isinstance(result, tuple) else connected[0], self.context)
+
+    def _show_dead_end(self, outputs: list[Any], makers: list[Call | None]) -> None:
+        """No output can carry a gradient. Give each a node of its own, at the line that decided so."""
+        for output, maker in zip(outputs, makers):
+            tensor = output._tensor
+            if tensor.is_float:
+                end = Call("mark_non_differentiable", self.context._declared.marked_line, state.scope)
+            else:
+                end = Call(maker.op, maker.line, state.scope) if maker else Call("output", None, state.scope)
+            end.inputs, end.shape, end.dtype = [self.call.call], tensor.shape, tensor.dtype
+            tensor.origin = end
+            state.record(end)
 
     def _in_place_of(self, values: tuple[Any, ...], outputs: list[Any]) -> tuple[Any, ...]:
         """A new tensor that is returned twice stays one tensor, whose gradient arrives at its last position."""
@@ -104,7 +123,7 @@ class Application:
     def _check_saved(self) -> None:
         saved = self.call.saved
         for position, value in enumerate(saved.values or ()):
-            if value is not None and not isinstance(value, TorchTensor):
+            if value is not None and not isinstance(value, (TorchTensor, Placeholder)):
                 got = type(value).__name__
                 error = TypeError(
                     f"save_for_backward can only save variables, but argument {position} is of type {got}"
@@ -146,6 +165,7 @@ class Application:
     def _one_for_each_argument(self, returned: Any) -> tuple[Any, ...]:
         call = self.call
         results = returned if isinstance(returned, tuple) else (returned,)
+        refuse_placeholders(results)
         if len(results) > self.count and all(each is None for each in results[self.count :]):
             results = results[: self.count]
         if len(results) != self.count:
@@ -189,6 +209,11 @@ class Application:
             sizes = {"expected": list(shape), "got": list(gradient.shape)}
             raise self.call.failure(error, "gradient-shape", input=given.name, **sizes)
         return ops.cast(ops.sum_to(gradient, shape), dtype)
+
+
+def _last_line(function: Any) -> int | None:
+    code = program.code_of(function)
+    return code and max(line or 0 for _, line in dis.findlinestarts(code))
 
 
 def own_parameters(function: Any, context: bool) -> int:

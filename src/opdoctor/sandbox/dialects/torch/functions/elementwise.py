@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from opdoctor.sandbox.dialects.common.placeholder import Placeholder
 from opdoctor.sandbox.dialects.torch.arguments import distinct, number, require_same_dtype, return_type
 from opdoctor.sandbox.dialects.torch.autograd.graph import shown_as
 from opdoctor.sandbox.dialects.torch.base import api, dialect, function
@@ -90,7 +91,7 @@ _BINARY: dict[str, ops.Binary] = {
     "gcd": ops.gcd,
     "hypot": ops.hypot,
     "lcm": ops.lcm,
-    "ldexp": lambda a, b: ops.mul(a, ops.power(2.0, b)),
+    "ldexp": lambda a, b: ops.mul(ops.mul(a, 1), ops.power(2.0, b)),
     "logical_and": ops.logical_and,
     "logical_or": ops.logical_or,
     "logical_xor": ops.logical_xor,
@@ -127,6 +128,8 @@ def bind_unary(names: str, operation: ops.Unary, *, inplace: bool = True) -> Non
 def bind_binary(names: str, operation: ops.Binary, *, inplace: bool = True, scalars: bool = True) -> None:
     def binary(input: Operand, other: Operand) -> Tensor:
         for operand in (input, other):
+            if isinstance(operand, Placeholder):
+                operand._used()
             if not isinstance(operand, (Tensor, int, float, complex) if scalars else Tensor):
                 raise TypeError(f"{names.split()[0]}(): argument must be Tensor, not {type(operand).__name__}")
         return operation(input, other)

@@ -16,7 +16,13 @@ from opdoctor.sandbox.engine.tensor import Tensor
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     if not isinstance(other, Tensor):
         raise TypeError(f"matmul(): argument 'other' (position 2) must be Tensor, not {type(other).__name__}")
-    return ops.matmul(*lowered(input, other))
+    input, other = lowered(input, other)
+    if other.ndim > 2 and input.shape[:-2] != other.shape[:-2]:
+        # Folding or broadcasting a batch makes PyTorch save a copy, which later writes do not concern.
+        other = ops.copy(other)
+        if input.ndim > 2 and 1 in input.shape[:-2] and max(input.shape[:-2]) > 1:
+            input = ops.copy(input)
+    return ops.matmul(input, other)
 
 
 def _product(name: str, left: Tensor, right: Tensor, left_ndim: int, right_ndim: int) -> Tensor:

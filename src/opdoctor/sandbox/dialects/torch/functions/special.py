@@ -1,4 +1,4 @@
-"""`torch.special`, and the two functions of `torch.fft` that need no complex numbers."""
+"""`torch.special`, and the two shifts of `torch.fft`."""
 
 from __future__ import annotations
 

@@ -109,6 +109,7 @@ def scaled_dot_product_attention(
     if state.call is not None and (query.ndim != 4 or dropout_p or value.shape[-1] != query.shape[-1]):
         # The fused kernel, which has no second order, does not take these; plain products stand in for it.
         state.call.variant = "matmul"
+        query, key = ops.copy(query), ops.copy(key)
     if enable_gqa:
         key, value = (ops.repeat_interleave(each, query.shape[-3] // each.shape[-3], -3) for each in (key, value))
     return ops.attention(query, key, value, attn_mask, dropout_p, is_causal, scale)
@@ -145,6 +146,8 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
+    # PyTorch saves a repeated copy of the weight.
+    weight = None if weight is None else ops.copy(weight)
     return ops.instance_norm(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps)
 
 

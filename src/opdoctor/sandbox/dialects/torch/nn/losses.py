@@ -166,10 +166,17 @@ _loss("smooth_l1_loss", **_LEGACY, beta=1.0)(ops.smooth_l1_loss)
 _loss("huber_loss", reduction="mean", delta=1.0)(ops.huber_loss)
 _loss("kl_div", **_LEGACY, log_target=False)(ops.kl_div)
 _loss("soft_margin_loss", **_LEGACY)(ops.soft_margin_loss)
+
+
+def _margin_ranking(a: Tensor, b: Tensor, target: Tensor, margin: float, reduction: str) -> Tensor:
+    """PyTorch saves the negated target, so the target itself may be written to."""
+    return ops.margin_ranking_loss(a, b, ops.copy(target), margin, reduction)
+
+
 _loss("hinge_embedding_loss", margin=1.0, **_LEGACY)(ops.hinge_embedding_loss)
 _loss("multilabel_soft_margin_loss", weight=None, **_LEGACY)(ops.multilabel_soft_margin_loss)
 _loss("multi_margin_loss", p=1, margin=1.0, weight=None, **_LEGACY)(ops.multi_margin_loss)
-_loss("margin_ranking_loss", _PAIR, margin=0.0, **_LEGACY)(ops.margin_ranking_loss)
+_loss("margin_ranking_loss", _PAIR, margin=0.0, **_LEGACY)(_margin_ranking)
 _loss("cosine_embedding_loss", _PAIR, margin=0.0, **_LEGACY)(ops.cosine_embedding_loss)
 _loss("triplet_margin_loss", _TRIPLET, margin=1.0, p=2.0, eps=1e-6, swap=False, **_LEGACY)(ops.triplet_margin_loss)
 _loss("poisson_nll_loss", log_input=True, full=False, size_average=None, eps=1e-8, reduce=None, reduction="mean")(

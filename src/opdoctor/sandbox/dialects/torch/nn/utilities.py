@@ -74,6 +74,33 @@ def weight_norm(module: Any, name: str = "weight", dim: int | None = 0) -> Any:
     return module
 
 
+@export("torch.nn.utils.spectral_norm")
+def spectral_norm(
+    module: Any, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
+) -> Any:
+    weight = getattr(module, name)
+    rows = int("ConvTranspose" in type(module).__name__) if dim is None else dim
+
+    def unit(vector: Any) -> Any:
+        return nn_functional.normalize(vector, dim=0, eps=eps)
+
+    def recompute(layer: Any, inputs: object) -> None:
+        original, left, right = (getattr(layer, f"{name}_{part}") for part in ("orig", "u", "v"))
+        matrix = original.movedim(rows, 0).flatten(1)
+        with state.changed(grad_enabled=False):
+            for _ in range(n_power_iterations if layer.training else 0):
+                left.copy_(unit(matrix @ right.copy_(unit(left @ matrix))))
+        setattr(layer, name, original / (left.clone() @ matrix @ right.clone()))
+
+    delattr(module, name)
+    module.register_parameter(f"{name}_orig", weight)
+    setattr(module, name, weight.data)
+    for part, size in zip("uv", (weight.shape[rows], weight.numel() // weight.shape[rows])):
+        module.register_buffer(f"{name}_{part}", unit(weight.new_empty(size).normal_()))
+    module.register_forward_pre_hook(recompute)
+    return module
+
+
 @export("torch.nn.utils.rnn.pad_sequence")
 def pad_sequence(sequences: Sequence[Any], batch_first: bool = False, padding_value: float = 0.0) -> Any:
     longest = max(map(len, sequences))

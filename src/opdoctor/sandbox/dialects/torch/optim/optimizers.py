@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import collections
+import copy
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from opdoctor.sandbox.dialects.common.placeholder import Placeholder
 from opdoctor.sandbox.dialects.torch.base import dialect, export, offer
 from opdoctor.sandbox.dialects.torch.nn.signatures import named_arguments
-from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor, clear_gradient, held_gradient
+from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor, clear_gradient, held_gradient, wrap
+from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine import optimizers as rules
+from opdoctor.sandbox.engine.arrays import module_of
+from opdoctor.sandbox.engine.dtypes import FLOAT32
 from opdoctor.sandbox.engine.state import state
+from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.trouble import with_fault
 
 Group = dict[str, Any]
 
@@ -46,13 +51,53 @@ class Optimizer:
                     f"optimizer can only optimize Tensors, but one of the params is {type(member).__name__}"
                 )
             if not (member.is_leaf or member.retains_grad):
-                raise ValueError("can't optimize a non-leaf Tensor")
+                error, origin = ValueError("can't optimize a non-leaf Tensor"), member._tensor.origin
+                raise with_fault(
+                    error, "no-path", what="non-leaf", op=origin and origin.op, line=origin and origin.line
+                )
         self.param_groups.append({**self.defaults, **param_group, "params": members})
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
             for parameter in group["params"]:
                 clear_gradient(parameter, set_to_none)
+
+    def _members(self) -> list[TorchTensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def state_dict(self) -> dict[str, Any]:
+        numbers = {id(parameter): number for number, parameter in enumerate(self._members())}
+        groups = [{**group, "params": [numbers[id(each)] for each in group["params"]]} for group in self.param_groups]
+        return {"state": {numbers[id(each)]: held for each, held in self.state.items()}, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        saved = state_dict["param_groups"]
+        if [len(group["params"]) for group in saved] != [len(group["params"]) for group in self.param_groups]:
+            raise ValueError("loaded state dict has parameter groups that don't match the optimizer's")
+        members = dict(zip((number for group in saved for number in group["params"]), self._members()))
+        self.state = collections.defaultdict(dict, {members[n]: dict(held) for n, held in state_dict["state"].items()})
+        self.param_groups = [
+            {**copy.deepcopy(settings), "params": group["params"]} for settings, group in zip(saved, self.param_groups)
+        ]
+
+
+class _Slots(dict[str, Any]):
+    """One parameter's entry in `optimizer.state`, as the arrays that an update rule works on."""
+
+    def __init__(self, held: dict[str, Any]) -> None:
+        super().__init__({name: each._tensor.data for name, each in held.items() if isinstance(each, TorchTensor)})
+        self["step"] = int(self.get("step", 0))
+        self._held = held
+
+    def store(self, with_step: bool) -> None:
+        steps = self.pop("step")
+        arrays = {"step": ops.from_array(steps, FLOAT32).data, **self} if with_step else self
+        for name, values in arrays.items():
+            if name in self._held:
+                self._held[name]._tensor.data[...] = values
+            else:
+                with state.changed(recording=False):
+                    self._held[name] = wrap(Tensor(module_of(values).asarray(values)), "state")
 
 
 class _BuiltIn(Optimizer):
@@ -68,9 +113,6 @@ class _BuiltIn(Optimizer):
         if settings.get("nesterov") and (settings["momentum"] <= 0 or settings["dampening"]):
             raise ValueError("Nesterov momentum requires a momentum and zero dampening")
         super().__init__(settings.pop("params"), {**settings, **implementation})
-        self._slots: dict[Any, rules.Slots] = collections.defaultdict(dict)
-        # The running averages are bare arrays, which a program must not be shown.
-        self.state = Placeholder(f"{self._real_name}.state")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with state.changed(grad_enabled=True):
@@ -87,10 +129,13 @@ class _BuiltIn(Optimizer):
                 decay = {
                     "decoupled_decay" if group.get("decoupled_weight_decay") else "weight_decay": group["weight_decay"]
                 }
-                rule, slots = type(self)._rule(group), self._slots[parameter]
+                rule, slots = type(self)._rule(group), _Slots(self.state[parameter])
                 rules.update(
                     rule, parameter._tensor, gradient, slots, float(group["lr"]), maximize=group["maximize"], **decay
                 )
+                if not group.get("momentum"):
+                    slots.pop("momentum_buffer", None)
+                slots.store(with_step=not isinstance(rule, rules.SGD))
         return loss
 
 

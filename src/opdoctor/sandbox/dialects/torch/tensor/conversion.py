@@ -48,12 +48,15 @@ def detach_in_place(input: Tensor) -> Tensor:
     return input.set_requires_grad(False)
 
 
+_point_at = dialect.call_as("data=", lambda input, value: input.replace_data(value.data))
+
+
 def _set_data(self: TorchTensor, value: Any) -> None:
     if not isinstance(value, TorchTensor):
         raise TypeError(f"Variable data has to be a tensor, but got {type(value).__name__}")
     if self.requires_grad and not value.is_floating_point():
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
-    self._tensor.replace_data(value._tensor.data)
+    _point_at(self, value)
 
 
 TorchTensor.data = property(  # type: ignore[attr-defined]
