@@ -74,8 +74,30 @@ def test_ordinary_code_is_not_blamed(check, lines):
     assert (report.verdict, report.diagnoses) == ("clean", [])
 
 
-def test_an_explicit_freeze_that_fails_nothing_is_left_open(check):
-    report = check(SETUP + "(a.detach() * b).sum().backward()\n" + STEP)
+@pytest.mark.parametrize(
+    ("afterwards", "verdict", "warnings"),
+    [
+        ("", "clean", 1),
+        ("print(a.tolist())", "inconclusive", 1),
+        ("print(a.grad)", "inconclusive", 1),
+        ("print(a.grad)  # stays frozen", "clean", 0),
+        ("assert a.grad is None", "clean", 0),
+        ("a.data.lerp_(b.data, 0.1)", "clean", 0),
+    ],
+)
+def test_an_explicit_cut_is_judged_by_what_the_program_does_next(check, afterwards, verdict, warnings):
+    report = check(SETUP + "\n".join(["(a.detach() * b).sum().backward()", STEP, afterwards]))
 
-    assert report.verdict == "inconclusive"
-    assert [(each.code, each.severity) for each in report.diagnoses] == [("graph-broken", "warning")]
+    assert report.verdict == verdict
+    assert [(each.code, each.severity) for each in report.diagnoses] == [("graph-broken", "warning")] * warnings
+
+
+@pytest.mark.parametrize(("choice", "verdict"), [("False", "inconclusive"), ("training", "clean")])
+def test_a_stated_create_graph_is_not_blamed(check, choice, verdict):
+    lines = [
+        "training, score = False, (a * b).tanh().sum()",
+        f"(slope,) = torch.autograd.grad(score, a, retain_graph=True, create_graph={choice})",
+        "(score + slope.square().sum()).backward()",
+    ]
+
+    assert check(SETUP + "\n".join(lines)).verdict == verdict

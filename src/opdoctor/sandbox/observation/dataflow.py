@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from opdoctor.sandbox import program
@@ -12,6 +12,12 @@ from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.dtypes import FLOATS
 
 _DETACHING = {"detach", "detach_", "data", "stop_gradient", "StopGradient"}
+_STEP_FUNCTIONS = {"round", "floor", "ceil", "trunc", "sign", "sgn", "rint", "fix"}
+# These put values into a tensor that exists already; "data=" stands for assigning to `.data`.
+_OVERWRITING = {"copy_", "data=", "set_value", "set_data"}
+_COPYING = {"clone", "copy", "cpu", "value", *_DETACHING}
+_KINDS_BY_OP = {"mark_non_differentiable": "marked", "sample": "sample", "checkpoint": "custom", "recompute": "custom"}
+_CONSTRUCTORS = ("tensor", "variable", "parameter", "numpy", "array", "deepcopy", "full")
 # These read a tensor's shape or truth, not values that a gradient could belong to.
 _SHAPE_ONLY = ("_like", "Like", "shape", "Shape", "numel", "bool", "allclose", "equal_all")
 # Following a number through the program's variables walks its whole text, so only this many exports are followed.
@@ -22,8 +28,25 @@ def _carries_values(call: Call) -> bool:
     return not (call.op.strip("_").endswith(_SHAPE_ONLY) or (call.op.startswith("new_") and call.op != "new_tensor"))
 
 
-def _is_export(call: Call) -> bool:
-    return call.shape is None and not call.order and call.custom is None and bool(call.inputs)
+def is_export(call: Call) -> bool:
+    gives_no_tensor = call.shape is None and call.op not in _OVERWRITING
+    return gives_no_tensor and not call.order and call.custom is None and bool(call.inputs)
+
+
+def is_step_function(call: Call) -> bool:
+    return call.custom is None and call.op.rstrip("_").lower() in _STEP_FUNCTIONS
+
+
+def severs(call: Call) -> bool:
+    return not call.tracked or call.starts_graph
+
+
+def _overwritten_by(call: Call) -> Call | None:
+    """The tensor that `call` gives another's values, unseen by the tape."""
+    if call.op not in _OVERWRITING or call.tracked or len(call.inputs) < 2:
+        return None
+    target = call.inputs[0]
+    return target.inputs[0] if target.op in _DETACHING and target.inputs else target
 
 
 class Dataflow:
@@ -35,6 +58,8 @@ class Dataflow:
                 self._link(source, call)
             if call.scope is not None and not call.scope.order and call.shape is not None:
                 self._link(call, call.scope)
+            if (target := _overwritten_by(call)) is not None:
+                self._link(call, target)
         self._link_exports(calls)
 
     def _link(self, source: Call, consumer: Call) -> None:
@@ -46,7 +71,7 @@ class Dataflow:
         lines_reached: dict[int, set[int]] = {}
         latest_export: dict[int, Call] = {}
         for call in calls:
-            if _is_export(call) and _carries_values(call) and call.line and call.scope is None:
+            if is_export(call) and _carries_values(call) and call.line and call.scope is None:
                 if call.line not in lines_reached and len(lines_reached) < _MAX_EXPORT_LINES:
                     lines_reached[call.line] = self._lines_reached_from(call.line)
                 latest_export.update(dict.fromkeys(lines_reached.get(call.line, ()), call))
@@ -55,13 +80,16 @@ class Dataflow:
 
     @cached_property
     def _statements(self) -> list[tuple[range, set[str], set[str]]]:
-        """For each simple statement: its lines, the names it reads, and the names it gives a value to."""
+        """For each simple statement and loop header: its lines, the names it reads, and those it gives a value to."""
         found = []
         for owner in ast.walk(program.tree()):
             for node in ast.iter_child_nodes(owner):
                 if isinstance(node, ast.stmt) and not hasattr(node, "body"):
                     lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
                     found.append((lines, _names(node), _given_a_value(node, owner)))
+                elif isinstance(node, ast.For):
+                    lines = range(node.lineno, (node.iter.end_lineno or node.lineno) + 1)
+                    found.append((lines, _names(node.iter), _names(node.target)))
         return found
 
     def _lines_reached_from(self, line: int) -> set[int]:
@@ -72,29 +100,44 @@ class Dataflow:
             reached += [each for each in self._statements if each[1] & tainted and each not in reached]
         return {number for lines, _, _ in reached for number in lines}
 
+    def names_reached_from(self, line: int) -> set[str]:
+        """The variables that may hold a value which was exported on `line`."""
+        reached = self._lines_reached_from(line)
+        return {name for lines, _, written in self._statements if lines[0] in reached for name in written}
+
     def reveal(self, cut: Call) -> None:
         """Make a trip through NumPy part of the graph, which otherwise shows only tensors."""
-        if _is_export(cut):
+        if is_export(cut):
             cut.shape, cut.dtype = cut.inputs[0].shape, cut.inputs[0].dtype
             for consumer in self.consumers.get(cut, ()):
                 consumer.inputs.append(cut)
 
-    def upstream(self, calls: Iterable[Call]) -> set[Call]:
+    def is_new_leaf_copied_from(self, cut: Call, original: Call) -> bool:
+        """Whether `cut` only serves to give the values of `original` a graph of their own."""
+        source = cut
+        while source.inputs and (source is cut or source.op in _COPYING):
+            source = source.inputs[0]
+        return source is original and any(each.starts_graph for each in [cut, *self.consumers.get(cut, ())])
+
+    def upstream(self, calls: Iterable[Call], ends_at: Callable[[Call], bool] | None = None) -> set[Call]:
         seen = set(calls)
         unexplored = list(seen)
         while unexplored:
-            fresh = [each for each in self.producers.get(unexplored.pop(), ()) if each not in seen]
+            call = unexplored.pop()
+            if ends_at is not None and ends_at(call):
+                continue
+            fresh = [each for each in self.producers.get(call, ()) if each not in seen]
             seen.update(fresh)
             unexplored += fresh
         return seen
 
-    def first_cut(self, start: Call, within: set[Call]) -> Call | None:
+    def first_cut(self, start: Call, within: set[Call], cuts: Callable[[Call], bool] = severs) -> Call | None:
         """The nearest call after `start` that passes no gradient back, on a path that stays `within`."""
         seen, waiting = {start}, deque([start])
         while waiting:
             for consumer in self.consumers.get(waiting.popleft(), ()):
                 if consumer in within and consumer not in seen:
-                    if severs(consumer):
+                    if cuts(consumer):
                         return self._real_purpose(consumer, within)
                     seen.add(consumer)
                     waiting.append(consumer)
@@ -119,14 +162,10 @@ class Dataflow:
             cut = cut.scope
         step: Call | None = cut
         while cut.op in _DETACHING and step is not None and step.line == cut.line:
-            if _is_export(step):
+            if is_export(step):
                 return step
             step = next((each for each in self.consumers.get(step, ()) if each in within), None)
         return cut
-
-
-def severs(call: Call) -> bool:
-    return not call.tracked or call.starts_graph
 
 
 def kind_of_cut(call: Call) -> str:
@@ -134,13 +173,19 @@ def kind_of_cut(call: Call) -> str:
         return "flat-grad" if call.grad_mode else "grad"
     if call.custom is not None and call.grad_mode:
         return "custom"
-    if _is_export(call):
+    if is_export(call):
         return "export"
+    if call.op in _OVERWRITING:
+        return "overwrite"
+    if call.op in _KINDS_BY_OP:
+        return _KINDS_BY_OP[call.op]
     if call.op in _DETACHING:
         return "detach"
     if not call.grad_mode:
         return "no-grad"
-    return "rewrap" if call.dtype in FLOATS else "integer"
+    if call.dtype not in FLOATS:
+        return "integer"
+    return "rewrap" if call.starts_graph or call.op.lower().endswith(_CONSTRUCTORS) else "unrecorded"
 
 
 def _names(node: ast.AST) -> set[str]:

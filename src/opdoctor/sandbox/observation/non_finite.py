@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,12 +14,16 @@ from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.engine.arrays import module_of, to_host
 from opdoctor.sandbox.engine.backward import Pass
 from opdoctor.sandbox.engine.calls import Call
+from opdoctor.sandbox.engine.dtypes import HALVES
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Storage, Tensor
+from opdoctor.sandbox.observation import intent
+from opdoctor.sandbox.observation.dataflow import is_export
 from opdoctor.sandbox.observation.observer import Observer
 from opdoctor.sandbox.summary import number
 
 _FORWARD_ONLY_CALLS = 8
+_PRODUCTS = {"mul", "multiply", "Mul", "scale"}
 
 
 def _is_finite(tensor: Tensor) -> bool:
@@ -34,13 +39,16 @@ class NonFiniteWatch(Observer):
         self._escaped = False
         self._differentiated = False
         self._outputs: list[tuple[Call, Tensor]] = []
+        # Reports a bad gradient, unless the program repairs it before an optimizer takes it.
+        self._pending: Callable[[], None] | None = None
+        self._suspect: Call | None = None
 
     def forward_finished(self, call: Any) -> None:
         if not self._differentiated and call.call.scope is None and len(self._outputs) < _FORWARD_ONLY_CALLS:
             self._outputs += [(call.call, handle._tensor.detach()) for handle in call.outputs]
 
     def pass_finished(self, backward_pass: Pass) -> None:
-        if self._escaped or backward_pass.call.scope is not None:
+        if backward_pass.call.scope is not None or self._settle():
             return
         self._differentiated, self._outputs = True, []
         # A result with many elements may hold values that are masked on purpose, and then nothing flows from them.
@@ -50,20 +58,39 @@ class NonFiniteWatch(Observer):
         gradients += [(target.origin, each) for target, each in asked if each is not None]
         for result, subject, tensor in [*results, *(("gradient", *each) for each in gradients)]:
             if not _is_finite(tensor) and self._counts(tensor):
-                self._escape(tensor, result=result, name=subject and subject.name, line=backward_pass.call.line)
+                where = {"result": result, "name": subject and subject.name, "line": backward_pass.call.line}
+                self._pending = functools.partial(self._escape, self._origin_of(tensor), **where)
+                self._suspect = subject
                 return
 
+    def stepped(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
+        if self._pending is not None and any(each.origin is self._suspect for each in parameters):
+            if all(each is None or _is_finite(each) for each in gradients):
+                self._pending = None
+            self._settle()
+
+    def _settle(self) -> bool:
+        if self._pending is not None and not self._escaped:
+            self._pending()
+        return self._escaped
+
     def report(self, completed: bool) -> None:
+        self._settle()
         for call, output in self._outputs if completed else ():
             if not self._escaped and _has_nan(output) and self._counts(output):
-                self._escape(output, result="output", name=call.op, line=call.line)
+                self._escape(self._origin_of(output), result="output", name=call.op, line=call.line)
 
     def _counts(self, tensor: Tensor) -> bool:
         return True
 
-    def _escape(self, tensor: Tensor, **where: Any) -> None:
+    def _origin_of(self, tensor: Tensor) -> dict[str, Any] | None:
+        return None
+
+    def _escape(self, origin: dict[str, Any] | None, **where: Any) -> None:
         self._escaped = True
         journal.emit("non-finite", **where)
+        if origin is not None:
+            journal.emit("non-finite-origin", **origin)
 
 
 class NonFiniteTrace(NonFiniteWatch):
@@ -72,6 +99,8 @@ class NonFiniteTrace(NonFiniteWatch):
     def __init__(self) -> None:
         super().__init__()
         self._origins: WeakKeyDictionary[Storage, dict[str, Any]] = WeakKeyDictionary()
+        # The first NaN that a differentiable op made and the program took out of its tensor, and where it did.
+        self._shown: tuple[dict[str, Any], int | None] | None = None
         state.on_primitive, state.on_call = self._after_primitive, self._after_call
 
     def _after_primitive(self, name: str, inputs: Sequence[Any], out: Tensor) -> None:
@@ -87,6 +116,10 @@ class NonFiniteTrace(NonFiniteWatch):
 
     def _after_call(self, call: Call, inputs: list[Tensor], result: Any) -> None:
         """Catches values that come in from NumPy, which no primitive made."""
+        if self._shown is None and is_export(call) and call.scope is None and not isinstance(result, (Tensor, tuple)):
+            origin = self._origin_of(inputs[0])
+            if origin is not None and origin["tracked"] and _has_nan(inputs[0]):
+                self._shown = origin, call.line
         if type(result) is not Tensor or result.storage in self._origins or self._escaped:
             return
         if _has_nan(result) or (call.scope is not None and not inputs and result.size > 1 and not _is_finite(result)):
@@ -111,13 +144,23 @@ class NonFiniteTrace(NonFiniteWatch):
             "index": index,
             "count": int(bad.sum()),
             "operands": operands,
+            "overflow": bool(np.isinf(values[index])) and 0 not in operands,
+            "half": out.dtype in HALVES,
+            "tracked": out.node is not None and not given,
         }
 
     def _counts(self, tensor: Tensor) -> bool:
         """An Inf that the program wrote in itself, and that nothing turned into NaN, is meant."""
-        return tensor.storage in self._origins or _has_nan(tensor)
+        origin = self._origin_of(tensor)
+        if origin is None:
+            return _has_nan(tensor)
+        from_scaling = origin["overflow"] and (origin["stage"] == "backward" or origin["op"] in _PRODUCTS)
+        return not (from_scaling and origin["half"] and intent.expects_overflow())
 
-    def _escape(self, tensor: Tensor, **where: Any) -> None:
-        super()._escape(tensor, **where)
-        if tensor.storage in self._origins:
-            journal.emit("non-finite-origin", **self._origins[tensor.storage])
+    def _origin_of(self, tensor: Tensor) -> dict[str, Any] | None:
+        return self._origins.get(tensor.storage)
+
+    def report(self, completed: bool) -> None:
+        super().report(completed)
+        if not self._escaped and self._shown is not None:
+            self._escape(self._shown[0], result="shown", line=self._shown[1])

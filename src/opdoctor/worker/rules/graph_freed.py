@@ -1,6 +1,8 @@
 """A second backward runs through buffers that the first one freed."""
 
+import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opdoctor.worker.contract import Severity
 from opdoctor.worker.facts import Facts
@@ -53,4 +55,14 @@ CAUSES = {
     causes=CAUSES,
 )
 def check(facts: Facts) -> Iterator[Finding]:
-    return explain_all(facts, "graph-freed", CAUSES)
+    for finding in explain_all(facts, "graph-freed", CAUSES):
+        yield replace(finding, line=_pass_line(facts, finding.line))
+
+
+def _pass_line(facts: Facts, line: int | None) -> int | None:
+    """A custom op finds out when it reads its saved tensors, but the fault lies with whoever started the pass."""
+    frames = facts.error.frames if facts.error else []
+    statement = facts.source.statement(line)
+    if len(frames) > 1 and statement is not None and ".saved_" in ast.unparse(statement):
+        return frames[-2].line
+    return line

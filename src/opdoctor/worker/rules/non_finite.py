@@ -1,5 +1,6 @@
 """A NaN or Inf reaches the loss or a gradient."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -10,14 +11,15 @@ from opdoctor.worker.ruling.rule import Example, rule
 from opdoctor.worker.wording import Message, listed
 
 CODE = "non-finite"
+PRINTED_NAN = re.compile(r"\bnan\b")
 
 FORWARD = Message(
     "`{op}` gives {value} here{operands}, and that reaches {result}.",
     "`{op}` 在这里得到了 {value}{operands}，并传到了{result}。",
 )
 BACKWARD = Message(
-    "The derivative of `{op}` is {value} here{operands}, and that reaches {result}.",
-    "`{op}` 在这里的导数是 {value}{operands}，并传到了{result}。",
+    "The derivative of `{op}` is {value} here, and that reaches {result}.",
+    "`{op}` 在这里的导数是 {value}，并传到了{result}。",
 )
 GIVEN = Message(
     "The values that `{op}` takes in here hold {value}, and that reaches {result}.",
@@ -31,6 +33,7 @@ FROM = Message(" (from {operands})", "（操作数为 {operands}）")
 THE_LOSS = Message("the result being differentiated", "被求导的结果")
 THE_OUTPUT = Message("the output of `{name}`", " `{name}` 的输出")
 THE_GRADIENT = Message("the gradient of `{name}`", " `{name}` 的梯度")
+A_SHOWN_VALUE = Message("a value that the program shows", "程序输出的某个值")
 A_GRADIENT = Message("a gradient", "某个梯度")
 GUARD_INPUT = Message(
     "Keep its input inside its domain, by a clamp or a small epsilon before the op, or use a stable form of it.",
@@ -48,7 +51,7 @@ NOTICED_HERE = Message("it reaches a result here", "它在这里传到了结果"
 
 class Escape(Fact):
     kind = "non-finite"
-    result: Literal["loss", "gradient", "output"]
+    result: Literal["loss", "gradient", "output", "shown"]
     name: Name | None = None
     line: Line | None = None
 
@@ -67,6 +70,8 @@ class Origin(Fact):
 def _result(escape: Escape) -> Message:
     if escape.result == "loss":
         return THE_LOSS
+    if escape.result == "shown":
+        return A_SHOWN_VALUE
     if escape.result == "output":
         return THE_OUTPUT(name=escape.name)
     return THE_GRADIENT(name=escape.name) if escape.name else A_GRADIENT
@@ -79,9 +84,9 @@ def _result(escape: Escape) -> Message:
     explanation=Message(
         "When a loss or a gradient is not finite, the program is run again with every op watched, to find the first "
         "one that made the value, in either pass. One that never reaches a result, such as a mask of `-inf`, "
-        "is no error.",
+        "is no error; nor is a gradient that the program repairs, or an overflow under dynamic loss scaling.",
         "当损失或梯度不是有限值时，程序会在监视每个运算的情况下重新运行，找出前向或反向中最先产生该值的运算。"
-        "没有传到结果的非有限值（例如 `-inf` 掩码）不算错误。",
+        "没有传到结果的非有限值（例如 `-inf` 掩码）不算错误；被程序修复的梯度、动态损失缩放下的溢出也不算。",
     ),
     example=Example(
         """
@@ -96,8 +101,7 @@ def _result(escape: Escape) -> Message:
     follows_from={"kernel-fault"},
 )
 def check(facts: Facts) -> Iterator[Finding]:
-    escape = facts.first(Escape)
-    if escape is None:
+    if facts.first(Escape) is None and not PRINTED_NAN.search(facts.outcome.stdout):
         return
     traced = facts.rerun(trace_non_finite=True)
     origin, escape = traced.first(Origin), traced.first(Escape)

@@ -31,7 +31,14 @@ CALLED_FROM = Message("reached from here", "由这里调用")
         {"x @ x": "x @ x.T"},
     ),
     causes={"invalid-on-device"},
-    follows_from={"gradient-shape", "gradient-dtype", "graph-broken", "missing-gradient", "kernel-fault"},
+    follows_from={
+        "gradient-shape",
+        "gradient-dtype",
+        "graph-broken",
+        "missing-gradient",
+        "kernel-fault",
+        "op-definition",
+    },
 )
 def check(facts: Facts) -> Iterator[Finding]:
     for fault in facts.faults:
