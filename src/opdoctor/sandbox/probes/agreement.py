@@ -20,7 +20,7 @@ from opdoctor.sandbox.probes.differences import STEPS, Differences, Direction, J
 from opdoctor.sandbox.probes.localisation import largest_residual
 from opdoctor.sandbox.probes.structure import is_symmetric, symmetrised
 from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point, Subject
-from opdoctor.sandbox.probes.tolerance import APPROXIMATE, EXACT, average_size, differing, relative_gap
+from opdoctor.sandbox.probes.tolerance import APPROXIMATE, EXACT, average_size, differing, relative_gap, same
 
 # Up to this size an input gets a difference for every element; above it, a search finds a wrong one.
 _EVERY_ELEMENT = 400
@@ -36,6 +36,7 @@ class Disagreement:
     subject: Subject
     position: int
     point: Point
+    outputs: Outputs
     cotangents: Cotangents
     actual: Values
     # NaN where the true gradient is not known, as in a large input that had to be searched.
@@ -100,8 +101,15 @@ def matches_trace(subject: Subject, point: Point, cotangents: Cotangents) -> boo
     except OpFailed:
         return False
     traced = subject.traced(point, cotangents)
-    pairs = [(actual[each], traced[each]) for each in subject.positions] if traced else [(None, None)]
-    return all(mine is not None and true is not None and not differing(mine, true).any() for mine, true in pairs)
+    return traced is not None and all(_are_alike(actual[each], traced[each], point[each]) for each in subject.positions)
+
+
+def _are_alike(actual: Values | None, traced: Values | None, values: Values) -> bool:
+    if actual is None or traced is None:
+        return False
+    return not differing(actual, traced).any() or (
+        is_symmetric(values) and same(symmetrised(actual), symmetrised(traced))
+    )
 
 
 class _Trial:
@@ -110,6 +118,8 @@ class _Trial:
         self.differences = differences
         self.tolerance = EXACT if subject.in_float64 else APPROXIMATE
         self.point = differences.point
+        # On a kink at the program's own point, it is cheaper to step off it than to measure every element.
+        self.may_step_off = self.point is subject.point
         self.actual = subject.pullback(self.point, differences.cotangents)
         self.result = Comparison(differences.cotangents, trace_is_right=True, facts=subject.latest_facts)
         self.expected = subject.traced(self.point, differences.cotangents) or [None] * len(self.point)
@@ -119,7 +129,7 @@ class _Trial:
             if self._is_declined(position) or not self.point[position].size:
                 self.result.agreed.add(position)
             else:
-                self._check(_InputCheck(self, position))
+                self._check(position)
         return self.result
 
     def _is_declined(self, position: int) -> bool:
@@ -129,16 +139,17 @@ class _Trial:
         given = [each is not None and each.any() for each in self.actual]
         return not given[position] and (any(given) or not self.subject.capture.assumed)
 
-    def _check(self, check: _InputCheck) -> None:
+    def _check(self, position: int) -> None:
+        traits, actual = self.subject.traits, self.actual[position]
+        # Code for symmetric matrices may read one triangle, and spread the gradient over both.
+        symmetric = is_symmetric(self.point[position])
+        symmetric = symmetric and (
+            traits.factorises or traits.iterates or (actual is not None and is_symmetric(actual))
+        )
+        check = _InputCheck(self, position, symmetric)
         found = check.run()
-        if found is not None and is_symmetric(self.point[check.position]):
-            traits = self.subject.traits
-            if traits.factorises or traits.iterates or is_symmetric(found.actual):
-                # Code for symmetric matrices may read one triangle, and spread the gradient over both.
-                check = _InputCheck(self, check.position, symmetric=True)
-                found = check.run() and found
         self.result.met_kinks |= check.met_kink
-        self.result.trace_is_right &= check.bore_out_trace and not check.symmetric
+        self.result.trace_is_right &= check.bore_out_trace
         if found is not None:
             self.result.disagreements.append(found)
             self.expected[check.position] = found.expected
@@ -183,7 +194,7 @@ class _InputCheck:
             wrong = self._differing(self.traced)
             matches_traced = not wrong.any() and bool(np.isfinite(self.traced).any())
             found = self._confirmed(self.traced, wrong, must_match=True)
-            if found is not None:
+            if found is not None or (self.met_kink and self.trial.may_step_off):
                 return found
         move = self._random_move()
         is_large = self.scale.size >= LARGE
@@ -194,6 +205,9 @@ class _InputCheck:
         if judgement.outcome is Outcome.AGREES or (matches_traced and judgement.outcome is not Outcome.DIFFERS):
             self.agreed, self.bore_out_trace = True, matches_traced
             self.met_kink = self.met_kink or judgement.outcome is Outcome.KINK
+            return None
+        if judgement.outcome is Outcome.KINK and self.trial.may_step_off:
+            self.met_kink = True
             return None
         found = None if is_large and judgement.step == STEPS[0] else self._as_elementwise(move, judgement.step)
         if found is not None or self.agreed:
@@ -247,6 +261,8 @@ class _InputCheck:
                 if abs(judgement.slope - expected.flat[element]) <= 0.1 * gap:
                     return self._disagreement(expected, wrong, element)
             if must_match and judgement.outcome in (Outcome.DIFFERS, Outcome.AGREES):
+                return None
+            if judgement.outcome is Outcome.KINK and self.trial.may_step_off:
                 return None
             wrong.flat[element] = False
         return None
@@ -318,5 +334,5 @@ class _InputCheck:
 
     def _disagreement(self, expected: Values, wrong: Values, worst: int) -> Disagreement:
         trial = self.trial
-        where = trial.subject, self.position, trial.point, trial.differences.cotangents
+        where = trial.subject, self.position, trial.point, trial.differences.outputs, trial.differences.cotangents
         return Disagreement(*where, self.actual, expected, wrong, worst, trial.actual, trial.expected)

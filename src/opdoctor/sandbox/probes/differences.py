@@ -70,7 +70,7 @@ def scale_of(values: Values) -> Values:
 
 
 class Differences:
-    """Slopes, at one point, of `function`'s outputs weighted by `cotangents`."""
+    """Slopes, at one point, of `function`'s outputs weighted by `cotangents`. What it returns is written over."""
 
     def __init__(self, function: Callable[[Point], Outputs], point: Point, outputs: Outputs, cotangents: Cotangents):
         self.function = function
@@ -105,7 +105,8 @@ class Differences:
             if after is None or after.shape != before.shape:
                 return math.nan, 0.0
             # Subtracting first keeps the outputs that did not move out of the rounding.
-            delta = after - before
+            delta = after
+            delta -= before
             part = float(np.vdot(weight, delta))
             if not math.isfinite(part):
                 delta = np.where(weight == 0, 0.0, delta)
@@ -117,7 +118,7 @@ class Differences:
         return change, size
 
     def elementwise(self, direction: Direction, step: float) -> Values | None:
-        """The gradient of the one input that moves, supposing that each element affects only the output in its place."""
+        """The gradient of the one input that moves, if each element affects only the output in its place."""
         move = next(each for each in direction if each is not None)
         given = [(at, each) for at, each in enumerate(self.cotangents) if each is not None]
         if any(weight.shape != move.shape for _, weight in given):
@@ -126,16 +127,17 @@ class Differences:
             ahead, behind = self._outputs_at(direction, step), self._outputs_at(direction, -step)
         except OpFailed:
             return None
-        total = np.zeros(move.shape)
+        total: Values | None = None
         for at, weight in given:
             after, before = ahead[at], behind[at]
             if after is None or before is None or not after.shape == before.shape == move.shape:
                 return None
             after -= before
             after *= weight
-            total += after
-        total /= move
-        total /= 2 * step
+            total = after if total is None else total + after
+        if total is not None:
+            total /= move
+            total /= 2 * step
         return total
 
     def judge(self, direction: Direction, claim: float, tolerance: float, steps: Sequence[float] = STEPS) -> Judgement:
@@ -152,7 +154,7 @@ class Differences:
                 return Judgement(Outcome.AGREES, slope.central, step)
             slopes.append(slope)
             # Two that agree this closely show a forward that is smooth and in float64; no other step will say more.
-            if len(slopes) == 2 and slope.central and _are_one(*slopes):
+            if len(slopes) == 2 and slope.central and _are_one(slopes[0], slope, claim):
                 break
         slopes.sort(key=lambda each: each.step)
         pairs = [(abs(fine.central - coarse.central), fine) for fine, coarse in zip(slopes, slopes[1:])]
@@ -167,8 +169,8 @@ class Differences:
         return Judgement(Outcome.KINK if bends else Outcome.UNSETTLED, step=step)
 
 
-def _are_one(fine: Slope, coarse: Slope) -> bool:
-    return math.isclose(fine.central, coarse.central, rel_tol=1e-6, abs_tol=fine.noise)
+def _are_one(fine: Slope, coarse: Slope, claim: float) -> bool:
+    return max(abs(fine.central - coarse.central), fine.bend) <= 1e-3 * abs(fine.central - claim) + fine.noise
 
 
 def _most_reliable(pairs: list[tuple[float, Slope]]) -> Slope:

@@ -8,13 +8,14 @@ import numpy as np
 
 from opdoctor.sandbox.probes.agreement import Disagreement, compare
 from opdoctor.sandbox.probes.budget import OutOfBudget
-from opdoctor.sandbox.probes.differences import typical_size
+from opdoctor.sandbox.probes.differences import Outputs, sample_of, typical_size
 from opdoctor.sandbox.probes.subject import OpFailed
+from opdoctor.sandbox.probes.tolerance import APPROXIMATE, differing
 from opdoctor.sandbox.probes.tuning import sharpened
 
-# Gaps, as `Disagreement.gap` measures them, that may pass: for any op, for one whose epsilon or rounding accounts for
-# the gap, and for a solver that closes it when it runs longer.
-_SLIGHT, _EXPLAINED, _CONVERGING = 2e-3, 2e-2, 5e-2
+# Gaps, as `Disagreement.gap` measures them, that may pass: for any op, for one that has a special function in only one
+# of its passes, and for one whose epsilon, rounding or iterating accounts for the gap.
+_SLIGHT, _SERIES, _EXPLAINED = 1e-3, 6e-3, 2e-2
 _EXTREME = 100
 _FEW = 16
 
@@ -31,18 +32,35 @@ def excuse_for(found: Disagreement) -> Excuse | None:
         return None
     if _lies_within_guard(found) or (found.is_made_up and is_steep_beyond_a_clamp(found)):
         return Excuse.OUTSIDE_DOMAIN
-    is_small = found.gap <= (_EXPLAINED if traits.iterates or traits.rounds else _SLIGHT)
-    if is_small and not _is_a_factor(found):
+    allowed = _EXPLAINED if traits.iterates or traits.rounds else _SERIES if traits.approximates else _SLIGHT
+    if (found.gap <= allowed and not _is_a_factor(found)) or _is_float32_noise(found):
         return Excuse.APPROXIMATE
     is_isolated = found.wrong.size > 1000 * found.wrong_count
-    if not (traits.guard or traits.iterates) or is_isolated or not _closes_when_sharpened(found):
+    converged = None if is_isolated or not (traits.guard or traits.iterates) else _outputs_if_gap_closes(found)
+    if converged is None:
         return None
-    if found.gap <= (_CONVERGING if traits.iterates else _EXPLAINED):
+    if found.gap <= _EXPLAINED or (traits.iterates and _are_near(found.outputs, converged)):
         return Excuse.APPROXIMATE
     if found.is_made_up:
         return Excuse.OUTSIDE_DOMAIN
     found.due_to_guard = not traits.iterates
     return Excuse.UNCONVERGED if traits.iterates else None
+
+
+def _are_near(outputs: Outputs, others: Outputs) -> bool:
+    pairs = [(a, b) for a, b in zip(outputs, others) if a is not None and b is not None]
+    return all(a.shape == b.shape and not differing(a, b, APPROXIMATE).any() for a, b in pairs)
+
+
+def _is_float32_noise(found: Disagreement) -> bool:
+    """A saturated op that computes in float32 has gradients no larger than the rounding of its outputs."""
+    samples = [sample_of(each) for each in found.outputs if each is not None and each.size]
+    in_float32 = all(np.array_equal(each, each.astype(np.float32)) for each in samples)
+    if not in_float32 or not found.subject.traits.casts:
+        return False
+    reach = np.maximum(np.abs(found.point[found.position][found.wrong]), typical_size(found.point[found.position]))
+    error = float((np.abs(found.actual[found.wrong] - found.expected[found.wrong]) * reach).max())
+    return error <= (1e-4 if found.is_made_up else 1e-5) * max(float(np.abs(each).max()) for each in samples)
 
 
 def _lies_within_guard(found: Disagreement) -> bool:
@@ -70,13 +88,18 @@ def _is_a_factor(found: Disagreement) -> bool:
     return ratios.size > 1 and bool(np.ptp(ratios) <= 0.02 * abs(ratios.mean() - 1))
 
 
-def _closes_when_sharpened(found: Disagreement) -> bool:
+def _outputs_if_gap_closes(found: Disagreement) -> Outputs | None:
+    """What the op gives with smaller guards and more iterations, provided that its backward is then right."""
     subject = found.subject
     if subject.tuning is not None or not subject.affords(_FEW):
-        return False
+        return None
     sharper = subject.tuned(sharpened(subject.capture, subject.traits))
     try:
-        again = compare(sharper, found.point, sharper.forward(found.point), found.cotangents, only=found.position)
+        outputs = sharper.forward(found.point)
+        again = compare(sharper, found.point, outputs, found.cotangents, only=found.position)
     except (OpFailed, OutOfBudget):
-        return False
-    return found.position in again.agreed or any(each.gap < found.gap / 10 for each in again.disagreements)
+        return None
+    closes = found.position in again.agreed or any(
+        each.gap < min(found.gap / 10, _EXPLAINED) for each in again.disagreements
+    )
+    return outputs if closes else None

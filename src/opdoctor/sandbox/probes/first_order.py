@@ -126,6 +126,6 @@ class FirstOrder:
         """Raises `Undecided` if the op may be meant to disagree in this way."""
         if pattern is None and self.subject.memory is not None:
             raise Undecided("stateful")
-        if pattern and pattern["name"] == "output-ignored":
-            if not self.subject.capture.used_outputs.intersection(pattern["indices"]):
-                raise Undecided("unused-output", ", ".join(map(str, pattern["indices"])))
+        ignored = pattern["indices"] if pattern and pattern["name"] == "output-ignored" else []
+        if ignored and self.subject.capture.used_outputs.isdisjoint(ignored):
+            raise Undecided("unused-output", ", ".join(map(str, ignored)))

@@ -13,7 +13,7 @@ from opdoctor.sandbox.probes.subject import OpFailed, Point, Subject, replaced
 TINY_STEP = 1e-7
 _INTERVALS = 8
 _HALVINGS, _CONFIRMING_HALVINGS = 18, 4
-_PATHS, _FEW_ELEMENTS = 3, 8
+_PATHS, _FEW_ELEMENTS, _MANY_ELEMENTS = 3, 8, 200
 
 
 def flat_output(subject: Subject, point: Point) -> Values:
@@ -25,7 +25,7 @@ def flat_output(subject: Subject, point: Point) -> Values:
 
 
 def share_of_jumps(found: Disagreement) -> float:
-    """Along a long straight path of this input; 0 if there is none. A small input may need several paths to meet one."""
+    """Along a long straight path of this input; 0 if there is none. A small input gets several paths."""
     for _ in range(_PATHS if found.wrong.size <= _FEW_ELEMENTS and found.subject.traits.rounds else 1):
         try:
             share = _along_one_path(found)
@@ -50,7 +50,12 @@ def _along_one_path(found: Disagreement) -> float:
     largest, before = (0.0, 0, 0, 0.0), output_at(0)
     for interval in range(_INTERVALS):
         middle, after = (interval + 0.5) / _INTERVALS, output_at((interval + 1) / _INTERVALS)
-        slopes = (output_at(middle + step) - output_at(middle)) / step
+        at_middle = output_at(middle)
+        slopes = (output_at(middle + step) - at_middle) / step
+        if slopes.size > _MANY_ELEMENTS:
+            # Some element jumps even within so small a step, but not on both sides.
+            earlier = (at_middle - output_at(middle - step)) / step
+            slopes = np.where(np.abs(earlier) < np.abs(slopes), earlier, slopes)
         jumps = np.abs(after - before - slopes / _INTERVALS)
         element = int(jumps.argmax())
         largest = max(largest, (float(jumps[element]), interval, element, float(slopes[element])))

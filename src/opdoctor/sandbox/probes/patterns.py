@@ -210,8 +210,8 @@ _MOST_TELLING_FIRST: tuple[Callable[[Subject, Disagreement], Pattern], ...] = (
     _duplicates,
     _one_slice_of_broadcast,
     _few_elements,
-    _slices,
     _region,
+    _slices,
     _reordered,
 )
 

@@ -28,7 +28,8 @@ def check_second_order(subject: Subject, point: Point) -> SecondOrder:
 
     def backward(arguments: Point) -> list[Values | None]:
         moved = dict(zip(given, arguments[len(point) :]))
-        return subject.pullback(arguments[: len(point)], [moved.get(each) for each in range(len(cotangents))])
+        gradients = subject.pullback(arguments[: len(point)], [moved.get(each) for each in range(len(cotangents))])
+        return [None if each is None else np.array(each, np.float64) for each in gradients]
 
     arguments = [*point, *(each for each in cotangents if each is not None)]
     first = backward(arguments)

@@ -12,7 +12,7 @@ import numpy as np
 
 from opdoctor.sandbox.probes.adapter import Values
 from opdoctor.sandbox.probes.agreement import LARGE, Disagreement, compare
-from opdoctor.sandbox.probes.differences import scale_of
+from opdoctor.sandbox.probes.differences import Outputs, scale_of
 from opdoctor.sandbox.probes.excuses import is_steep_beyond_a_clamp
 from opdoctor.sandbox.probes.first_order import Undecided
 from opdoctor.sandbox.probes.jumps import TINY_STEP, flat_output, share_of_jumps
@@ -112,10 +112,11 @@ class Surrogates:
             alike = [each for each in point if each.shape == output.shape]
             return any(same(output.flat[:8], each.flat[:8]) and np.allclose(output, each, 1e-6, 0) for each in alike)
 
-        def holds_at(point: Point) -> bool:
-            return all(each is None or is_one_of(each, point) for each in self.subject.forward(point))
+        def holds(outputs: Outputs, point: Point) -> bool:
+            return all(each is None or is_one_of(each, point) for each in outputs)
 
-        return holds_at(self.found[0].point) and all(map(holds_at, self._elsewhere))
+        first = self.found[0]
+        return holds(first.outputs, first.point) and all(holds(self.subject.forward(x), x) for x in self._elsewhere)
 
     def _moved(self, point: Point, position: int, where: Values | bool = True) -> Point:
         values = point[position]
@@ -184,7 +185,7 @@ class Surrogates:
         if (np.abs(found.actual[found.wrong]) > np.abs(found.expected[found.wrong])).any():
             return False
         faint = self._pulled_back(found, [None if each is None else each * _FAINT for each in found.cotangents])
-        if same(faint, found.expected * _FAINT):
+        if same(faint, found.expected * _FAINT) and not same(faint, found.actual * _FAINT):
             return True
         # Guided backpropagation.
         incoming = next(

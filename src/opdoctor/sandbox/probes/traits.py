@@ -21,8 +21,11 @@ _TO_INTEGERS = re.compile(r"u?int\d*|long|fake_quant.*|bernoulli|multinomial")
 _SELECTING = re.compile(
     r".*arg(max|min|sort).*|top_?k|sort|kthvalue|one_?hot|[gl][te]|greater.*|less.*|f?mod|remainder"
 )
+_BOUNDING = re.compile(r".*(clamp|clip|max|min|where|relu|norm|select|hard|shrink|huber|smooth).*")
 _SOLVING = re.compile(r"brent[qh]|bisect|newton.*|fsolve|root(_scalar)?|minimize.*|quad|odeint|solve_ivp|cg|gmres")
 _FACTORISING = re.compile(r".*(cholesky|cho_factor|eig|solve|inv|det|svd|sqrtm|logm|expm).*")
+_SPECIAL = re.compile(r"erfc?|gelu|ndtr|cdf|.*gamma.*|i[01]e?|bessel.*")
+_NARROWING = re.compile(r"float(16|32)?|half|single|f4")
 _TABULATING = re.compile(r"interp(1d)?|searchsorted|bucketize|digitize")
 
 
@@ -43,7 +46,12 @@ class Traits:
     thresholds: list[float]
     rounds: bool
     may_jump: bool
+    may_branch: bool
     factorises: bool
+    # It names a type narrower than float64.
+    casts: bool
+    # One pass calls a special function that the other replaces by a formula.
+    approximates: bool
     # It looks values up in a table, outside which it may mean nothing.
     tabulates: bool
 
@@ -54,7 +62,9 @@ def traits_of(capture: Capture) -> Traits:
     of_forward = _nodes(forward)
     nodes = [*of_forward, *_nodes([each for each in backward if each not in forward])]
     in_forward = {name.lower().strip("_") for each in forward for name in user_code.names_in(each)}
-    names = in_forward.union(*map(user_code.names_in, backward))
+    in_backward = {name.lower().strip("_") for each in backward for name in user_code.names_in(each)}
+    names = in_forward | in_backward
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     loops = [node for node in nodes if isinstance(node, (ast.For, ast.While, ast.comprehension))]
     repetitions = frozenset(node.iter.lineno for node in loops if isinstance(node, ast.For) and _repeats_a_step(node))
     may_not_end = any(isinstance(node, ast.While) for node in loops)
@@ -63,6 +73,7 @@ def traits_of(capture: Capture) -> Traits:
     operators = {type(node) for node in of_forward}
     rounds = _any_match(_ROUNDING, in_forward) or _any_match(_TO_INTEGERS, in_forward) or ast.FloorDiv in operators
     is_opaque = not forward or any(map(callable, capture.settings))
+    may_jump = rounds or is_opaque or bool(operators & {ast.Compare, ast.Mod}) or _any_match(_SELECTING, in_forward)
     return Traits(
         forward,
         backward,
@@ -73,8 +84,11 @@ def traits_of(capture: Capture) -> Traits:
         guard=max(guards, default=_FLOAT32_EPSILON if names & {"finfo", "eps", "tiny"} else 0.0),
         thresholds=[size for size in sizes if LARGEST_GUARD < size <= _LARGEST_THRESHOLD],
         rounds=rounds,
-        may_jump=rounds or is_opaque or bool(operators & {ast.Compare, ast.Mod}) or _any_match(_SELECTING, in_forward),
+        may_jump=may_jump,
+        may_branch=may_jump or _any_match(_BOUNDING, names),
         factorises=_any_match(_FACTORISING, in_forward),
+        casts=_any_match(_NARROWING, names | texts),
+        approximates=_any_match(_SPECIAL, in_forward) != _any_match(_SPECIAL, in_backward),
         tabulates=_any_match(_TABULATING, in_forward),
     )
 

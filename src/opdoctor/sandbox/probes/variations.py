@@ -145,13 +145,13 @@ class Variations:
         point, traits = self.subject.point, self.traits
         if traits.iterates or traits.tabulates:
             return
-        for round_ in range(min(_VALUES_WANTED // max(self._largest, 1) + 1, _MOST_CALLS)):
+        for round_ in range(min(-(-_VALUES_WANTED // max(self._largest, 1)), _MOST_CALLS)):
             yield self.spread(round_)
         if self.subject.size <= _LARGEST_RESCALED:
             positive = [each for each in self.subject.positions if point[each].size and point[each].min() >= 0]
-            if positive and not traits.guard:
+            if positive and not traits.guard and len(point) > 1:
                 yield self.spread(0, keep_sign=True)
-            yield from map(self._rescaled, _SCALES)
+            yield from map(self._rescaled, _SCALES if traits.may_branch else ())
 
     def all(self) -> Iterator[tuple[str, Subject, Point]]:
         subject = self.subject

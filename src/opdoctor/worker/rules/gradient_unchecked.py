@@ -38,7 +38,8 @@ REASONS = {
     "depends-on-inputs": Message(
         "Nothing calls it. Its backward is wrong on the inputs that we guessed first and right for `{detail}`, and we "
         "cannot tell which it is meant for.",
-        "代码中没有调用它。它的反向在我们最先猜测的输入上是错的，对 `{detail}` 却是对的，我们无法判断它是为哪种输入设计的。",
+        "代码中没有调用它。它的反向在我们最先猜测的输入上是错的，对 `{detail}` 却是对的，"
+        "我们无法判断它是为哪种输入设计的。",
     ),
     "backward-raises": Message("Its backward fails ({detail}).", "它的反向会出错（{detail}）。"),
     "unconverged": Message(
@@ -154,12 +155,11 @@ def _worst_of_each(facts: Facts) -> list[Probe]:
         "kernel-fault",
         "missing-gradient",
         "op-definition",
-        "runtime-error",
         "unexpected-gradient",
     },
 )
 def check(facts: Facts) -> Iterator[Finding | CheckResult]:
-    stopped_anyway = facts.outcome.limit is not None or facts.of(NotEmulated)
+    stopped_anyway = facts.outcome.limit or facts.error or facts.of(NotEmulated)
     for probe in _worst_of_each(facts):
         reason = _reason(probe)
         yield CheckResult(probe.check, probe.outcome, probe.op, reason)

@@ -1,5 +1,6 @@
 """The user's own numeric check fails, although the gradient is right."""
 
+import re
 from collections.abc import Iterator
 
 from opdoctor.worker.contract import Severity
@@ -40,6 +41,13 @@ def _failed_at(facts: Facts) -> int | None:
     return failed[0] if failed else None
 
 
+def _printed_false_at(facts: Facts) -> int | None:
+    """The line of a comparison whose result the program may only have printed."""
+    if facts.error is not None or not re.search(r"\bFalse\b", facts.outcome.stdout):
+        return None
+    return next((number for number, text in enumerate(facts.source.lines, 1) if "allclose(" in text), None)
+
+
 @rule(
     CODE,
     Severity.INFO,
@@ -71,15 +79,16 @@ def _failed_at(facts: Facts) -> int | None:
     ),
 )
 def check(facts: Facts) -> Iterator[Finding]:
-    line = _failed_at(facts)
+    line = _failed_at(facts) or _printed_false_at(facts)
     gradients = [probe for probe in facts.of(Probe) if probe.check == "gradient"]
     if line is None or any(probe.outcome != "passed" or probe.reason == "surrogate" for probe in gradients):
         return
     is_gradcheck = bool(facts.of(UserCheck)) or (facts.error is not None and facts.error.type == "GradcheckError")
     if not (gradients or is_gradcheck):
         return
-    precise = facts.rerun(precise=True)
-    if precise.completed and _failed_at(precise) is None:
+    # The engine widens its own tensors, but not the arrays that the check itself may be computed on.
+    precise = facts.rerun(precise=True, code=re.sub(r"\bfloat32\b", "float64", facts.source.code))
+    if precise.completed and _failed_at(precise) is None and (_failed_at(facts) or not _printed_false_at(precise)):
         yield Finding(CODE, Severity.INFO, ROUNDING, line=line, advice=USE_FLOAT64, accounts_for_error=True)
     elif is_gradcheck and any(probe.met_kinks for probe in gradients):
         yield Finding(CODE, Severity.INFO, KINK, line=line, advice=MOVE_OFF, accounts_for_error=True)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
 
+from opdoctor.sandbox.probes.blame.clues import unread_variables
 from opdoctor.sandbox.probes.blame.slicing import Piece
+from opdoctor.sandbox.probes.user_code import Definition
 
 Editable = Union[ast.expr, ast.AugAssign]
 # An array's or tensor's shape, () for a number, and None for anything else.
@@ -17,7 +19,7 @@ ShapeOf = Callable[[Any], Union[tuple[int, ...], None]]
 _OTHER_OPERATORS: dict[type, tuple[type[ast.operator], ...]] = {
     ast.Add: (ast.Sub, ast.Mult),
     ast.Sub: (ast.Add,),
-    ast.Mult: (ast.Div, ast.Add),
+    ast.Mult: (ast.Div, ast.Add, ast.Sub),
     ast.Div: (ast.Mult,),
     ast.BitAnd: (ast.BitOr,),
     ast.BitOr: (ast.BitAnd,),
@@ -32,6 +34,7 @@ _OPPOSITE_TESTS: dict[type, type[ast.cmpop]] = {
 }
 _CONFUSED = (("sin", "cos"), ("sinh", "cosh"), ("sum", "mean"), ("sqrt", "rsqrt", "square"), ("exp", "log"))
 _CONFUSED += (("tanh", "sigmoid"), ("maximum", "minimum"), ("max", "min"), ("zeros_like", "ones_like"))
+_ELEMENTWISE = {"sin", "cos", "tanh", "sigmoid", "exp", "log", "log1p", "sqrt", "abs", "erf"}
 _SHAPING = {"reshape", "view", "unsqueeze", "squeeze", "expand", "expand_dims", "zeros", "ones", "broadcast_to"}
 
 
@@ -59,6 +62,8 @@ def _nodes(piece: Piece) -> Iterator[ast.expr]:
     """Those that compute values; a mistake in a shape would have raised."""
     waiting: list[ast.AST] = list(piece.expressions)
     for node in waiting:
+        if node in piece.run.recomputed and not isinstance(node, (ast.Name, ast.Constant)):
+            continue
         if isinstance(node, ast.expr):
             yield node
         if isinstance(node, ast.Call):
@@ -73,10 +78,10 @@ def _is_number(node: ast.AST) -> bool:
     return isinstance(node, ast.Constant) and type(node.value) in (int, float)
 
 
-def _exchanged(node: ast.expr, variables: dict[str, Any]) -> Iterator[ast.expr]:
+def _exchanged(node: ast.expr) -> Iterator[ast.expr]:
     if isinstance(node, ast.BinOp):
         yield from (_with(node, op=other()) for other in _OTHER_OPERATORS.get(type(node.op), ()))
-        if isinstance(node.op, (ast.Sub, ast.Div, ast.MatMult)):
+        if isinstance(node.op, (ast.Sub, ast.Div, ast.Pow, ast.MatMult)):
             yield _with(node, left=node.right, right=node.left)
     elif isinstance(node, ast.Compare) and type(node.ops[0]) in _OPPOSITE_TESTS:
         yield _with(node, ops=[_OPPOSITE_TESTS[type(node.ops[0])](), *node.ops[1:]])
@@ -87,10 +92,10 @@ def _exchanged(node: ast.expr, variables: dict[str, Any]) -> Iterator[ast.expr]:
     elif isinstance(node, ast.Constant) and isinstance(node.value, bool):
         yield ast.Constant(not node.value)
     elif isinstance(node, ast.Call):
-        yield from _exchanged_call(node, variables)
+        yield from _exchanged_call(node)
 
 
-def _exchanged_call(call: ast.Call, variables: dict[str, Any]) -> Iterator[ast.expr]:
+def _exchanged_call(call: ast.Call) -> Iterator[ast.expr]:
     key = "attr" if isinstance(call.func, ast.Attribute) else "id"
     name = getattr(call.func, key, None)
     for other in next((group for group in _CONFUSED if name in group), ()):
@@ -109,7 +114,7 @@ def exchanges(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
         for other in _OTHER_OPERATORS.get(type(statement.op), ())[:1]:
             yield _fixed(piece, statement, _with(statement, op=other()))
     for node in _nodes(piece):
-        yield from (_fixed(piece, node, each) for each in _exchanged(node, piece.run.variables))
+        yield from (_fixed(piece, node, each) for each in _exchanged(node))
 
 
 def removals(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
@@ -129,7 +134,8 @@ def constants(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
     for node in _nodes(piece):
         if isinstance(node, ast.Constant) and isinstance(node.value, (int, float)) and _is_number(node):
             if isinstance(node.value, int):
-                yield from (_fixed(piece, node, ast.Constant(node.value + step)) for step in (1, -1))
+                nearby = dict.fromkeys([node.value + 1, node.value - 1, *([node.value // 2] if node.value > 2 else [])])
+                yield from (_fixed(piece, node, ast.Constant(each)) for each in nearby)
             yield Edit(piece, node, ast.Constant, float(node.value))
 
 
@@ -192,4 +198,44 @@ def missing_variables(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
             yield from (_fixed(piece, term, ast.BinOp(term, operator(), _reading(each))) for each in in_scope)
 
 
-MOST_TELLING_FIRST = (exchanges, removals, constants, other_variables, missing_numbers, missing_variables)
+def unread_put_to_use(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
+    in_scope = _values_in_scope(piece, shape_of)
+    for name in [each for each in unread_variables(piece.run) if each in in_scope]:
+        unread = _reading(name)
+        for node in _nodes(piece):
+            if isinstance(node, ast.Name) and node.id in in_scope:
+                yield _fixed(piece, node, unread)
+        for term in _terms(piece):
+            for operator in (ast.Mult, ast.Div, ast.Add, ast.Sub):
+                yield _fixed(piece, term, ast.BinOp(term, operator(), unread))
+
+
+def as_in_forward(piece: Piece, forward: Definition) -> Iterator[Edit]:
+    """A function or a number of the forward, where the backward meant to compute the same thing again."""
+    nodes = list(ast.walk(forward))
+    calls = [each for each in nodes if isinstance(each, ast.Call) and len(each.args) == 1 and not each.keywords]
+    of_modules = [each.func for each in calls if isinstance(getattr(each.func, "value", None), ast.Name)]
+    functions = {ast.unparse(each): each for each in of_modules if getattr(each, "attr", None) in _ELEMENTWISE}
+    numbers = {each.value for each in nodes if isinstance(each, ast.Constant) and type(each.value) is float}
+    for node in _nodes(piece):
+        if isinstance(node, ast.Constant) and type(node.value) is float:
+            yield from (_fixed(piece, node, ast.Constant(each)) for each in sorted(numbers - {node.value}))
+        for text, function in functions.items():
+            if isinstance(node, ast.Call) and len(node.args) == 1 and ast.unparse(node.func) != text:
+                yield _fixed(piece, node, _with(node, func=function))
+            if node is piece.expressions[0]:
+                yield _fixed(piece, node, ast.Call(function, [node], []))
+
+
+def edits_of(
+    pieces: Sequence[Piece], working: Sequence[Piece], forward: Definition | None, shape_of: ShapeOf
+) -> Iterator[Edit]:
+    """`working` are those of `pieces` that do more than hand a value on."""
+    for piece in [*working, *(each for each in pieces if each not in working)]:
+        yield from unread_put_to_use(piece, shape_of)
+    for kind in (exchanges, removals, constants):
+        yield from (edit for piece in working for edit in kind(piece, shape_of))
+    if forward is not None:
+        yield from (edit for piece in working for edit in as_in_forward(piece, forward))
+    for kind in (other_variables, missing_numbers, missing_variables):
+        yield from (edit for piece in working for edit in kind(piece, shape_of))

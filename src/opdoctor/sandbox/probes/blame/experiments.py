@@ -15,13 +15,13 @@ import numpy as np
 from opdoctor.sandbox import program
 from opdoctor.sandbox.probes.adapter import Values
 from opdoctor.sandbox.probes.agreement import Disagreement
-from opdoctor.sandbox.probes.blame.edits import MOST_TELLING_FIRST, Edit, Editable
+from opdoctor.sandbox.probes.blame.edits import Edit, Editable, edits_of
 from opdoctor.sandbox.probes.blame.slicing import Piece, Run
 from opdoctor.sandbox.probes.budget import OutOfBudget
 from opdoctor.sandbox.probes.subject import OpFailed
-from opdoctor.sandbox.probes.user_code import codes_in
+from opdoctor.sandbox.probes.user_code import Definition, codes_in
 
-_WORK = 130_000_000
+_WORK = 170_000_000
 _SECANT_ROUNDS = 5
 # The share of the original error that may be left.
 _MENDED = 3e-3
@@ -48,15 +48,14 @@ class Experiments:
         self._stop_at = self.subject.budget.left - _WORK
         self._parents: dict[ast.AST, ast.AST] = {}
 
-    def mend(self, pieces: Sequence[Piece]) -> Mend | None:
+    def mend(self, pieces: Sequence[Piece], working: Sequence[Piece], forward: Definition | None) -> Mend | None:
         """`pieces` come latest first, so that of two edits that are as good, the later one is taken."""
         for run in {id(piece.run): piece.run for piece in pieces}.values():
             self._parents.update(
                 {child: node for node in ast.walk(run.definition) for child in ast.iter_child_nodes(node)}
             )
-        edits = (edit for kind in MOST_TELLING_FIRST for piece in pieces for edit in kind(piece, self._shape_of))
         try:
-            for edit in edits:
+            for edit in edits_of(pieces, working, forward, self._shape_of):
                 amount = self._mending_amount(edit)
                 if amount is not None:
                     return Mend(edit.piece, edit.node, edit.replacement(amount))

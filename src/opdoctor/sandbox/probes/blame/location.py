@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.probes.agreement import LARGE, Disagreement
-from opdoctor.sandbox.probes.blame.experiments import Experiments
+from opdoctor.sandbox.probes.blame.clues import recomputed, unread_variables
+from opdoctor.sandbox.probes.blame.experiments import Experiments, Mend
 from opdoctor.sandbox.probes.blame.slicing import Piece, Run, names_in, observed, returned, slice_of
 from opdoctor.sandbox.probes.budget import OutOfBudget
 from opdoctor.sandbox.probes.capture import Capture, Slot, leaves
 from opdoctor.sandbox.probes.differences import scale_of
 from opdoctor.sandbox.probes.subject import OpFailed, replaced
+from opdoctor.sandbox.probes.user_code import definition_of
 
 # Calls that hand a value on, and so cannot be what made it wrong.
 _HANDING_ON = {"reshape", "view", "view_as", "reshape_as", "cast", "astype", "to", "type_as", "contiguous", "clone"}
@@ -38,12 +40,15 @@ def locate(found: Disagreement, pattern: str | None, wrong_inputs: Collection[in
             each: slice_of(runs[0], exit_[0], _part_for(subject.capture, each, exit_[1])) for each in subject.positions
         }
         where: dict[str, Any] = {"return_line": slices[found.position][0].line}
-        if pattern == "swapped":
+        if pattern == "swapped" or (pattern == "upstream-unused" and len(subject.positions) == 1):
             return where
         right = [each for each in subject.positions if each not in wrong_inputs and found.all_actual[each] is not None]
         cleared = {node for each in right for piece in slices[each] for node in piece.expressions}
         pieces = [piece for piece in slices[found.position] if not cleared.issuperset(piece.expressions)]
-        return {**where, **_among(found, pattern, pieces or slices[found.position], runs[1:])}
+        feeds = [{piece.statement for piece in slices[each]} for each in wrong_inputs]
+        # One slip is likelier than one for each gradient.
+        shared = [piece for piece in pieces if all(piece.statement in each for each in feeds) and len(feeds) > 1]
+        return {**where, **_among(found, pattern, pieces or slices[found.position], shared, runs[1:])}
     except (OpFailed, OutOfBudget):
         return {}
 
@@ -71,13 +76,15 @@ def _part_for(capture: Capture, position: int, result: ast.expr) -> ast.expr:
     return result.elts[index] if index < len(result.elts) else result
 
 
-def _among(found: Disagreement, pattern: str | None, pieces: list[Piece], helpers: list[Run]) -> dict[str, Any]:
+def _among(
+    found: Disagreement, pattern: str | None, pieces: list[Piece], shared: list[Piece], helpers: list[Run]
+) -> dict[str, Any]:
     if pattern == "surrogate":
         return {"line": _last_to_work(pieces).line}
     inside = [slice_of(run, *exit_) for run in helpers if (exit_ := returned(run))]
-    suspects = [piece for each in [pieces, *inside] for piece in each if not _only_hands_on(piece)]
-    if len({each.line for each in suspects}) > 1 and pattern not in _NOT_ARITHMETIC and found.subject.size < LARGE:
-        mend = Experiments(found).mend(suspects)
+    if pattern not in _NOT_ARITHMETIC and found.subject.size < LARGE:
+        everything = [piece for each in [pieces, *inside] for piece in each]
+        mend = _mend(found, [piece for piece in shared if piece is not pieces[0]], 0) or _mend(found, everything, 1)
         if mend is not None:
             return {"line": mend.node.lineno, "mend": mend.described()}
     if pattern in ("reordered", "transposed") and _rearranges(pieces[0]):
@@ -86,8 +93,23 @@ def _among(found: Disagreement, pattern: str | None, pieces: list[Piece], helper
     if pattern not in _NOT_ARITHMETIC | _OF_THE_WHOLE:
         culprit = _behind_chain_rule(found, culprit, pieces)
     if len(inside) == 1 and _only_calls(culprit):
-        culprit = _last_to_work(inside[0])
-    return {"line": culprit.line}
+        return {"line": _last_to_work(inside[0]).line}
+    unread = max(unread_variables(culprit.run).values(), default=0)
+    later = [each.line for each in pieces if each.line > unread]
+    return {"line": max(culprit.line, min(later, default=0))}
+
+
+def _mend(found: Disagreement, pieces: list[Piece], needless_up_to: int) -> Mend | None:
+    """With no more than `needless_up_to` lines that do any work, there is nothing to tell apart."""
+    forward = next(map(definition_of, found.subject.traits.forward), None)
+    for run in {id(piece.run): piece.run for piece in pieces}.values():
+        run.recomputed = run.recomputed or (recomputed(run.definition, forward) if forward else set())
+    working = [each for each in pieces if not _only_hands_on(each)]
+    if len({each.line for each in working}) <= needless_up_to:
+        return None
+    return Experiments(found).mend(
+        pieces, [each for each in working if each.expressions[0] not in each.run.recomputed], forward
+    )
 
 
 def _unwrapped(node: ast.expr) -> ast.expr:
@@ -112,7 +134,9 @@ def _only_hands_on(piece: Piece) -> bool:
         return False
     inner = _unwrapped(piece.expressions[0])
     is_loaded = getattr(getattr(inner, "func", inner), "attr", None) in _LOADING
-    return is_loaded or isinstance(inner, ast.Name) or (isinstance(inner, ast.Attribute) and inner.attr not in "mT")
+    return (
+        is_loaded or isinstance(inner, ast.Name) or (isinstance(inner, ast.Attribute) and inner.attr not in ("T", "mT"))
+    )
 
 
 def _rearranges(piece: Piece) -> bool:

@@ -21,8 +21,9 @@ class Run:
     function: Function
     definition: Definition
     lines: set[int] = field(default_factory=set)
-    last_line: int | None = None
     variables: dict[str, Any] = field(default_factory=dict)
+    # Its expressions that the forward computes too.
+    recomputed: set[ast.expr] = field(default_factory=set)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +51,15 @@ def observed(functions: Sequence[Function], action: Callable[[], object]) -> lis
         run = runs[frame.f_code]
         run.lines.add(frame.f_lineno)
         if event == "return":
-            run.last_line, run.variables = frame.f_lineno, dict(frame.f_locals)
+            run.variables = dict(frame.f_locals)
         return stepped
 
-    def traced() -> None:
-        outer = sys.gettrace()
-        sys.settrace(entered)
-        try:
-            action()
-        finally:
-            sys.settrace(outer)
-
-    traced()
+    outer = sys.gettrace()
+    sys.settrace(entered)
+    try:
+        action()
+    finally:
+        sys.settrace(outer)
     return [each for each in runs.values() if each.lines]
 
 

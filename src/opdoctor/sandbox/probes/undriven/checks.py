@@ -13,8 +13,11 @@ from opdoctor.sandbox.probes.op_check import OpCheck
 from opdoctor.sandbox.probes.subject import OpFailed
 from opdoctor.sandbox.probes.undriven.definitions import Defined
 from opdoctor.sandbox.probes.undriven.driver import Capturing, Driven, Driver
+from opdoctor.sandbox.probes.undriven.roles import Tensor
 
 _MOST_ALTERNATIVES = 24
+# Other inputs could only hide these mistakes.
+_ON_ANY_INPUTS = {"sign", "factor", "swapped", "upstream-unused", "broadcast-averaged", "transposed"}
 
 
 def check_unused(op: Defined, adapter: Adapter, capturing: Capturing | None, budget: Budget) -> None:
@@ -33,7 +36,10 @@ def check_unused(op: Defined, adapter: Adapter, capturing: Capturing | None, bud
         return
     outcome, facts = _held_back(first, adapter, budget)
     if outcome in ("failed", "skipped"):
-        alternatives = itertools.chain(driver.in_other_domains(first), accepted)
+        alternatives: Iterable[Driven] = itertools.chain(driver.in_other_domains(first), accepted)
+        if any((fact.get("pattern") or {}).get("name") in _ON_ANY_INPUTS for fact in facts):
+            alternatives = (each for each in driver.in_other_domains(first) if _differs_only_in_labels(first, each))
+        alternatives = (each for each in alternatives if _tracked(first) <= _tracked(each))
         passing = _first_to_pass(itertools.islice(alternatives, _MOST_ALTERNATIVES), adapter, budget)
         if passing is not None and outcome == "failed" and not _differs_only_in_labels(first, passing[0]):
             driver.report_assumption(first)
@@ -59,6 +65,10 @@ def _first_to_pass(
         if OpCheck(driven.capture, adapter, budget).agrees():
             return driven, _held_back(driven, adapter, budget)[1]
     return None
+
+
+def _tracked(driven: Driven) -> set[str]:
+    return {each.name for each in driven.guess if each.role is Tensor.TRACKED}
 
 
 def _differs_only_in_labels(first: Driven, other: Driven) -> bool:

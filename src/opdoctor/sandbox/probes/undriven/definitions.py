@@ -57,6 +57,10 @@ def _kernels_with_bprop(nodes: list[ast.AST]) -> Iterator[str | None]:
                 yield last_name(kernel)
 
 
+def _is_kernel(node: ast.FunctionDef) -> bool:
+    return not _KERNEL_DECORATORS.isdisjoint(map(last_name, node.decorator_list))
+
+
 def _library_op(node: ast.FunctionDef) -> str | None:
     for decorator in node.decorator_list:
         if isinstance(decorator, ast.Call) and last_name(decorator) == "custom_op" and decorator.args:
@@ -82,9 +86,8 @@ def unused_ops(called: Collection[str]) -> list[Defined]:
             defined.append(Defined(node.name, node))
         elif node.name in differentiated and (name := _library_op(node)):
             defined.append(Defined(name, node))
-        elif _KERNEL_DECORATORS.intersection(map(last_name, node.decorator_list)):
-            if node.name not in _mentions(program.tree()):
-                defined.append(Defined(node.name, node, is_bare_kernel=True))
+        elif _is_kernel(node) and node.name not in _mentions(program.tree()):
+            defined.append(Defined(node.name, node, is_bare_kernel=True))
     unused = {each.name: each for each in defined if each.name not in called}
     return [each for each in unused.values() if not _is_part_of_another(each, defined)]
 

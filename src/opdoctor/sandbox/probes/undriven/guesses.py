@@ -74,7 +74,7 @@ def _shapes_beside(first: Shape, role: Role) -> list[Shape]:
     rows, last, channels = first[0], first[-1], first[min(1, len(first) - 1)]
     if role is Tensor.INDICES:
         return list(dict.fromkeys([(rows,), first, (rows, 1), (last,), first[:-1]]))
-    shapes = [first, (last,), (_WIDTH, last), (last, _WIDTH), (_WIDTH,), (), (1,), (rows,), (rows, 1), (channels,)]
+    shapes = [first, (last,), (_WIDTH, last), (last, _WIDTH), (_WIDTH,), (rows,), (channels,), (), (1,), (rows, 1)]
     if len(first) > 2:
         spatial = len(first) - 2
         shapes += [(_WIDTH, channels, *[3] * spatial), (1, channels, *[1] * spatial), (*first[:-2], last, _WIDTH)]

@@ -1,0 +1,120 @@
+"""Ops that the program defines and never calls."""
+
+import pytest
+
+
+def function(parameters, forward, backward, framework="torch"):
+    base = "torch.autograd.Function" if framework == "torch" else "paddle.autograd.PyLayer"
+    methods = f"    @staticmethod\n    def forward(ctx, {parameters}):\n        {forward}\n"
+    methods += f"    @staticmethod\n    def backward(ctx, g):\n        {backward}\n" if backward else ""
+    return f"import {framework}\nclass Op({base}):\n{methods}"
+
+
+CELL = """
+import mindspore as ms
+class Swish(ms.nn.Cell):
+    def __init__(self, beta):
+        super().__init__()
+        self.beta = beta
+    def construct(self, x):
+        return x * ms.ops.sigmoid(self.beta * x)
+    def bprop(self, x, out, dout):
+        s = ms.ops.sigmoid(self.beta * x)
+        return (dout * (s + self.beta * out * (1 - s)),)
+"""
+KERNEL = """
+import mindspore as ms
+def square(x):
+    return x * x
+def bprop(x, out, dout):
+    return (2 * x * dout,)
+class Net(ms.nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.op = ms.ops.Custom(square, lambda x: x, lambda x: x, "pyfunc", bprop=bprop)
+    def construct(self, x):
+        return self.op(x)
+"""
+FACTORY = """
+import torch
+def make(power):
+    class Op(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.x = x
+            return x**power
+        @staticmethod
+        def backward(ctx, g):
+            return g * power * ctx.x ** (power - 1)
+    return Op.apply
+"""
+LINEAR = function("x, w, b", "ctx.t = x, w; return x @ w.t() + b", "x, w = ctx.t; return g @ w, g.t() @ x, g.sum(0)")
+LOOKUP = function(
+    "table, ids",
+    "ctx.t = table, ids; return table[ids]",
+    "t, i = ctx.t; return torch.zeros_like(t).index_add(0, i, g), None",
+)
+SOFT_LABELS = function(
+    "x, target",
+    "ctx.t = x, target; return -(target * x.log_softmax(1)).sum()",
+    "x, t = ctx.t; return g * (x.softmax(1) - t), None",
+)
+
+RIGHT = {
+    "linear": LINEAR,
+    "indices": LOOKUP,
+    "soft labels": SOFT_LABELS,
+    "axis": function(
+        "x, dim", "ctx.d = dim; return x.cumsum(dim)", "return g.flip(ctx.d).cumsum(ctx.d).flip(ctx.d), None"
+    ),
+    "scalar": function("x, alpha", "ctx.a = alpha; return x * alpha", "return g * ctx.a", "paddle"),
+    "above one": function("x", "ctx.x = x; return x.acosh()", "return g / (ctx.x**2 - 1).sqrt()"),
+    "images": function(
+        "x", "n, c, ctx.h, ctx.w = x.shape; return x.sum((2, 3), True)", "return g.expand(-1, -1, ctx.h, ctx.w)"
+    ),
+    "cell": CELL,
+    "kernel": KERNEL,
+    "factory": FACTORY,
+}
+FAULTY = {
+    "linear": (LINEAR.replace("sum(0)", "mean(0)"), "wrong-gradient"),
+    "cell": (CELL.replace("self.beta * out", "out"), "wrong-gradient"),
+    "kernel": (KERNEL.replace("2 * x", "x"), "wrong-gradient"),
+    "count": (function("x, alpha", "return x * alpha", "return g"), "gradient-count"),
+    "no backward": (function("x", "return x * 2", None, "paddle"), "missing-gradient"),
+    "never set": (function("x", "return x * 2", "return g * ctx.scale", "paddle"), "runtime-error"),
+    "never run": (
+        function("x", "return x * 2", "return grad * 2") + "Op.apply(torch.ones(2, requires_grad=True))",
+        "runtime-error",
+    ),
+}
+UNKNOWN = {
+    "a shape that we do not try": function("x", "return x.view(7, 11)", "return g.view(77)"),
+    "right for vectors only": function(
+        "x", "ctx.y = x.softmax(0); return ctx.y.clone()", "return ctx.y * (g - (g * ctx.y).sum())"
+    ),
+    "a helper that was not pasted": function("x", "return fast_kernel(x)", "return g"),
+}
+
+
+@pytest.mark.parametrize("code", RIGHT.values(), ids=RIGHT)
+def test_a_right_op_is_run_and_the_guess_is_stated(check, code):
+    report = check(code)
+
+    assert report.verdict == "clean", [each.message for each in report.diagnoses]
+    assert "input-repaired" in [each.code for each in report.diagnoses]
+    assert ("gradient", "passed") in [(each.name, each.outcome) for each in report.checks]
+
+
+@pytest.mark.parametrize(("code", "expected"), FAULTY.values(), ids=FAULTY)
+def test_a_fault_that_no_input_would_mend_is_reported(check, code, expected):
+    report = check(code)
+
+    assert (report.verdict, report.diagnoses[0].code) == ("faulty", expected)
+
+
+@pytest.mark.parametrize("code", UNKNOWN.values(), ids=UNKNOWN)
+def test_what_our_guess_may_have_caused_is_not_blamed(check, code):
+    report = check(code)
+
+    assert (report.verdict, report.diagnoses[0].code) == ("inconclusive", "gradient-unchecked")
