@@ -257,6 +257,12 @@ PROTOCOL = {
         "leaf(2, 3), leaf(3), 2.0",
         "-g.sum(axis=0)",
     ),
+    "an op that nothing calls": op(
+        "torch", _SAVE_X + "return x.sin()", _TORCH_X + "return x.cos()", "", "g * x.cos()", "pass"
+    ),
+    "an op that nothing calls, with a None too many": op(
+        "paddle", "x; return x * 3", "g; return g * 3, None", "", "g * 3\n", "pass"
+    ),
     "a surrogate stays one": op(
         "torch", "x, k; return (x * k).round() / k", "g; return g", "leaf(6), 4", "return g, None"
     ),

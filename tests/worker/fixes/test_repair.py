@@ -74,7 +74,7 @@ def test_summary_is_in_the_language_asked_for(runner):
 
 def test_same_program_gets_the_same_fix_from_the_same_runs(runner):
     first, second = Counting(runner), Counting(runner)
-    faulty = PROGRAMS["count, then sign, then shape"]
+    faulty = PROGRAMS["swapped"]
     assert fix_of(faulty, first) == fix_of(faulty, second)
     assert first.orders == second.orders
 

@@ -13,7 +13,7 @@ from opdoctor.sandbox.trials.survey import Survey
 def trial_observers(order: dict[str, Any], dialect: Dialect) -> list[Observer]:
     observers: list[Observer] = []
     if order.get("survey"):
-        observers.append(Survey(brief=order["survey"] == "brief"))
+        observers.append(Survey(dialect, brief=order["survey"] == "brief"))
     if order.get("screen"):
         observers.append(Screen(dialect, **order["screen"]))
     return observers

@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.dialect import Dialect
-from opdoctor.sandbox.probes.budget import Budget, OutOfBudget
+from opdoctor.sandbox.probes.budget import Budget
 from opdoctor.sandbox.probes.on_engine.watcher import OpWatcher
 from opdoctor.sandbox.probes.subject import OpFailed
 from opdoctor.sandbox.trials.slopes import Slopes, measured_slopes
+from opdoctor.sandbox.trials.unused import assumed_calls, on_our_behalf
 
 # About two seconds on one core.
 _WORK = 2_000_000_000
@@ -35,14 +35,14 @@ class Screen(OpWatcher):
         self._framework = framework
 
     def report(self, completed: bool) -> None:
-        calls = self.captures.by_op().get(self._op, [])[:_CALLS_USED]
-        if not calls:
-            return
         # A rewrite that names the framework comes with an import of it, which is not part of its text.
         vars(program.module).setdefault(self._framework, importlib.import_module(self._framework))
-        budget, unheard = Budget(_WORK), io.StringIO()
-        with contextlib.redirect_stdout(unheard), contextlib.redirect_stderr(unheard), contextlib.suppress(OutOfBudget):
-            references = [each for call in calls for each in measured_slopes(call, self.adapter, budget)]
+        budget, by_op = Budget(_WORK), self.captures.by_op()
+        with on_our_behalf():
+            calls = by_op.get(self._op) or [
+                each for each in assumed_calls(self._dialect, by_op) if each.name == self._op
+            ]
+            references = [each for call in calls[:_CALLS_USED] for each in measured_slopes(call, self.adapter, budget)]
             if references:
                 self._try_rewrites(references, {"forward": calls[0].forward, "backward": calls[0].backward})
 

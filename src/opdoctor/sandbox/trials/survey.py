@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomCall
+from opdoctor.sandbox.dialects.common.dialect import Dialect
 from opdoctor.sandbox.dialects.common.handle import handles_in
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.backward import Pass
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.observation.observer import Observer
+from opdoctor.sandbox.probes.budget import Budget
+from opdoctor.sandbox.probes.on_engine.adapter import EngineAdapter
+from opdoctor.sandbox.probes.subject import OpFailed, Subject
+from opdoctor.sandbox.trials.unused import assumed_calls, on_our_behalf
 
 # About a tenth of a second on one core.
 _HEAVY_WORK = 100_000_000
@@ -28,7 +34,8 @@ _MAX_TENSORS = 32
 class Survey(Observer):
     """A `brief` one ends a heavy program as soon as it has been seen at work."""
 
-    def __init__(self, brief: bool) -> None:
+    def __init__(self, dialect: Dialect, brief: bool) -> None:
+        self._dialect = dialect
         self._brief = brief
         self._ops: dict[str, dict[str, Any]] = {}
         self._losses: list[dict[str, Any]] = []
@@ -63,7 +70,13 @@ class Survey(Observer):
         self._passes += 1
 
     def report(self, completed: bool) -> None:
-        journal.emit("survey", ops=self._ops, losses=self._losses, heavy=state.work > _HEAVY_WORK)
+        is_heavy = state.work > _HEAVY_WORK
+        with on_our_behalf():
+            for capture in assumed_calls(self._dialect, list(self._ops)):
+                subject = Subject(capture, EngineAdapter(self._dialect), Budget(), in_float64=False)
+                with suppress(OpFailed), state.changed(listeners=[self]):
+                    subject.forward(subject.point)
+        journal.emit("survey", ops=self._ops, losses=self._losses, heavy=is_heavy)
 
 
 def _sampled(tensors: Sequence[Tensor]) -> list[dict[str, Any]]:

@@ -1,8 +1,11 @@
 """When a repaired program counts as fixed, and when as one step nearer."""
 
 import ast
+import math
 from collections import Counter
 from collections.abc import Collection
+
+from pydantic import JsonValue
 
 from opdoctor.worker.contract import Severity, Verdict
 from opdoctor.worker.diagnosis import Diagnosed
@@ -53,10 +56,21 @@ def _gradients(diagnosed: Diagnosed) -> int:
     return len(diagnosed.facts.of(GradientFact))
 
 
+def _elements(shape: JsonValue) -> int:
+    return math.prod(each for each in shape if isinstance(each, int)) if isinstance(shape, list) else 0
+
+
+def _takes_new_values(finding: Finding) -> bool:
+    """Mending it is more than passing on the author's own gradient in another form."""
+    evidence = finding.evidence
+    if finding.code == "gradient-shape":
+        return _elements(evidence.get("got")) < _elements(evidence.get("expected"))
+    return finding.code == "wrong-gradient" or evidence.get("cause") == "none-gradient"
+
+
 def hides_nothing(original: Diagnosed, repaired: Diagnosed, mended: Collection[Finding]) -> bool:
     """A clean verdict is no fix if the fault only became a surrogate, a warning or a gradient fewer."""
-    must_be_exact = {each.op for each in mended if each.code == "wrong-gradient"}
-    must_be_exact |= {each.op for each in mended if each.evidence.get("cause") == "none-gradient"}
+    must_be_exact = {each.op for each in mended if _takes_new_values(each)}
     surrogates = {each.op for each in repaired.findings if each.code == "surrogate-gradient"}
     lingering = (_warnings(repaired) - _warnings(original)) & {each.code for each in mended}
     return not must_be_exact & surrogates and not lingering and _gradients(repaired) >= _gradients(original)

@@ -30,6 +30,7 @@ _FOR_PATTERN: dict[str, tuple[_Guesses, ...]] = {
     "random": (terms.same_draw,),
 }
 _IN_GENERAL: tuple[_Guesses, ...] = (
+    slips.probed,
     slips.signs,
     slips.order,
     terms.products,
