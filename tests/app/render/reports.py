@@ -53,7 +53,7 @@ def diagnosis(**changes):
         "message": "`Tanh.backward` disagrees with its forward.",
         "advice": "Square `y`.",
         "related": [{"line": 7, "note": "saved here", "source": "    ctx.save(y)"}],
-        "evidence": {"method": "Tanh.backward", "worst_element": [0, 1], "expected": 0.41997434161},
+        "evidence": {"method": "Tanh.backward", "worst_index": [0, 1], "expected": 0.41997434161},
         "help": "/codes/wrong-gradient",
     } | changes
 
@@ -87,7 +87,7 @@ def saying(text):
                 message=text,
                 advice=text,
                 related=[{"line": 1, "note": text, "source": text}],
-                evidence={text: text},
+                evidence={text: text, "source": f"{text}.", "tensors": [text, "x"]},
             ),
             diagnosis(code="input-repaired", severity="info", message=text),
         ],

@@ -11,11 +11,11 @@ Output
   loss 0.5
 
 Gradients
-  x  float32[2, 4]  [0.25, 1, 2, 3, 4, 5, …]  from 0.25 to 6, 1 NaN
+  x  float32[2, 4]  [0.25, 1, 2, 3, 4, 5, 6, nan]
 
 Checks
   failed   gradient      Tanh
-  skipped  second-order  Tanh  the first order is wrong
+  skipped  second order  Tanh  the first order is wrong
 
 op.py:12:9: error[wrong-gradient]: `Tanh.backward` disagrees with its forward.
  12 |         return dy * (1 - y)
@@ -32,7 +32,7 @@ Fix, which we ran and checked
 +        return dy * (1 - y * y)
 
 op.py: faulty: The code has a defect: `wrong-gradient` at line 12.
-  Stated environment: `paddle 2.6.2 gpu`. Ran on the built-in engine imitating `paddle-2.6.2` (CPU).
+  Checked for `paddle 2.6.2 gpu`. Ran on the built-in engine imitating `paddle-2.6.2` (CPU).
 """
 
 
@@ -71,6 +71,53 @@ def test_a_comparison_in_chinese_lines_up():
     page = render(faulty(language="zh", comparison=comparison), "op.py")
     assert "错误[wrong-gradient]" in page
     assert "\n  内置引擎      正常运行  通过\n  paddle-2.6.2  崩溃      环境问题\n" in page
+
+
+@pytest.mark.parametrize(
+    ("statistics", "summary"),
+    [
+        ({"min": -2381.295, "max": -2381.295}, "-2381.295 throughout"),
+        ({"min": -0.123456, "max": 6, "zeros": 3}, "from -0.1235 to 6, 3 of 600 zero"),
+        ({"min": 1, "max": 1, "inf": 2}, "from 1 to 1, 2 Inf"),
+        ({"nan": 600}, "600 NaN"),
+    ],
+)
+def test_a_large_gradient_is_summed_up(statistics, summary):
+    gradient = {"name": "w", "shape": [20, 30], "dtype": "float32", "values": [1] * 600, "statistics": statistics}
+    assert f"  w  float32[20, 30]  {summary}\n" in render(faulty(gradients=[gradient]), "op.py")
+
+
+def test_evidence_is_in_the_reports_language_and_adds_to_the_message():
+    evidence = {
+        "pattern": "slices",
+        "worst_index": [1, 2],
+        "expected": -1.443361,
+        "input_value": 0.75,
+        "wrong_indices": [[1, index] for index in range(8)],
+        "basis": "measured",
+        "source": "paddle-2.6.2",
+    }
+    found = diagnosis(message="在 `x[1, 2]` 处，真实梯度是 -1.4434。", evidence=evidence, advice=None)
+    lines = render(faulty(language="zh", diagnoses=[found]), "op.py").splitlines()
+    assert [line for line in lines if line.startswith("    = ")] == [
+        "    = 误差最大处的输入值: 0.75",
+        "    = 出错位置: [1, 0], [1, 1], [1, 2], [1, 3], [1, 4], …",
+    ]
+
+
+def test_diagnoses_of_one_kind_say_what_they_share_once():
+    page = render(faulty(diagnoses=[diagnosis(), diagnosis(line=13), diagnosis(code="non-finite")]), "op.py")
+    assert [page.count(words) for words in ("disagrees", "saved here", "Square `y`")] == [3, 2, 2]
+
+
+def test_a_framework_that_the_profile_names_is_not_named_twice():
+    assert "\n  Ran on the built-in" in render(faulty(environment={"framework": "paddle"}), "op.py")
+
+
+def test_a_search_that_finds_no_fix_says_so():
+    assert "found no fix" in render(faulty(fix=None), "op.py", sought_fix=True)
+    assert "found no fix" not in render(faulty(fix=None), "op.py")
+    assert "found no fix" not in render(faulty(fix=None, verdict="clean"), "op.py", sought_fix=True)
 
 
 def test_long_output_is_cut_and_counted():

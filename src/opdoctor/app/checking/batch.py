@@ -42,7 +42,9 @@ class Batch:
         colour = terminal.wants_colour(sys.stdout)
         for subject in self._subjects(ask):
             if self._args.format == "text":
-                page = terminal.render(subject.report, subject.filename or "", colour=colour)
+                page = terminal.render(
+                    subject.report, subject.filename or "", colour=colour, sought_fix=bool(self._args.fix)
+                )
                 print("\n" * bool(subjects) + page, end="", flush=True)
             subjects.append(subject)
         if not subjects:

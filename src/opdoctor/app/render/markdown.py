@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from opdoctor.app.render import phrases
+from opdoctor.app.render.evidence import evidence_rows
 from opdoctor.app.render.graph import dump
 from opdoctor.app.render.markup import code, fenced, folded, prose, table
 from opdoctor.app.render.plain import aligned, harmless, harmless_lines, shortened
@@ -17,7 +18,6 @@ MAX_REPLY_BYTES = 60_000
 _LONGEST_SENTENCE = 2000
 _LONGEST_LINE = 400
 _SHOWN_RELATED = 12
-_SHOWN_EVIDENCE = 16
 _SHOWN_ROWS = 40
 _SHOWN_DIFF_LINES = 120
 _LARGEST_DRAWN_GRAPH = 60
@@ -103,7 +103,7 @@ class _Reply:
             headings, *rows = phrases.comparison_rows(report.comparison, self.language)
             yield _Block(f"{_sentence(report.comparison.summary)}\n\n{table(headings, rows)}", _DIAGNOSIS)
         notes = [diagnosis for diagnosis in report.diagnoses if _is_housekeeping(diagnosis)]
-        for diagnosis in report.diagnoses:
+        for diagnosis in phrases.without_repeats(report.diagnoses):
             if not _is_housekeeping(diagnosis):
                 yield _Block("\n\n".join(self._diagnosis(diagnosis)), _DIAGNOSIS)
         if report.fix:
@@ -117,7 +117,8 @@ class _Reply:
         report = self.subject.report
         name = code(shortened(self.subject.filename, _LONGEST_LINE)) if self.subject.filename else "opdoctor"
         yield f"### {name}: {phrases.VERDICTS[report.verdict][self.language]}"
-        yield _sentence(" ".join(filter(None, [report.summary, phrases.reproduction(report)])))
+        gap = "" if self.language == "zh" else " "
+        yield _sentence(gap.join(filter(None, [report.summary, phrases.reproduction(report)])))
         provenance = _sentence(phrases.provenance(report))
         if self.site and self.subject.job_id:
             provenance += " " + _PLAYGROUND(url=f"{self.site}/jobs/{self.subject.job_id}")[self.language]
@@ -134,13 +135,13 @@ class _Reply:
         yield _sentence(diagnosis.message)
         if diagnosis.source:
             yield fenced(shortened(diagnosis.source.strip(), _LONGEST_LINE), "python")
+        colon = phrases.COLON[self.language]
         items = [
             " ".join([f"- {_AT_LINE(line=related.line)[self.language]}", *_quoted(related.source)])
-            + f": {_sentence(related.note)}"
+            + f"{colon}{_sentence(related.note)}"
             for related in diagnosis.related[:_SHOWN_RELATED]
         ]
-        evidence = list(phrases.evidence_rows(diagnosis))[:_SHOWN_EVIDENCE]
-        items += [f"- {_sentence(key)}: {code(value)}" for key, value in evidence]
+        items += [f"- {label}{colon}{code(value)}" for label, value in evidence_rows(diagnosis, self.language)]
         if items:
             yield "\n".join(items)
         if diagnosis.advice:
@@ -158,7 +159,7 @@ class _Reply:
     def _details(self) -> Iterator[tuple[str, str]]:
         report, language = self.subject.report, self.language
         if report.checks:
-            title = f"{phrases.CHECKS[language]}: {phrases.check_tally(report.checks, language)}"
+            title = f"{phrases.CHECKS[language]}{phrases.COLON[language]}{phrases.check_tally(report.checks, language)}"
             yield title, self._columns([phrases.check_row(check, language) for check in report.checks])
         if report.gradients:
             rows = [phrases.gradient_row(gradient, language) for gradient in report.gradients]

@@ -1,10 +1,8 @@
 """What the terminal report and the Markdown reply both say, as plain text in which backticks mark code."""
 
-import json
+import math
 from collections import Counter
-from collections.abc import Iterator
-
-from pydantic import JsonValue
+from collections.abc import Iterator, Sequence
 
 from opdoctor.app.render.plain import shortened
 from opdoctor.worker.contract import (
@@ -23,8 +21,7 @@ from opdoctor.worker.contract import (
 )
 from opdoctor.worker.wording import Message, listed
 
-_SHOWN_VALUES = 6
-_LONGEST_EVIDENCE = 300
+_LONGEST_VALUES = 56
 
 VERDICTS = {
     Verdict.CLEAN: Message("clean", "通过"),
@@ -45,8 +42,16 @@ CHECK_OUTCOMES = {
 CHECKS = Message("Checks", "检查项")
 GRADIENTS = Message("Gradients", "梯度")
 OUTPUT = Message("Output", "程序输出")
+COLON = Message(": ", "：")
 MORE_LINES = Message("… {count} more lines", "……另有 {count} 行")
 
+_CHECK_NAMES = {
+    "gradient": Message("gradient", "梯度"),
+    "second-call": Message("called twice", "连续调用两次"),
+    "second-order": Message("second order", "二阶导"),
+    "doc-example": Message("doc example", "文档示例"),
+    "doc-reference": Message("doc reference", "文档引用"),
+}
 _RUN_OUTCOMES = {
     "ok": Message("ran", "正常运行"),
     "error": Message("raised", "抛出异常"),
@@ -65,7 +70,7 @@ _ENGINE = Message("the built-in engine", "内置引擎")
 _ENGINE_AS = Message("the built-in engine imitating `{profile}`", "内置引擎（模拟 `{profile}`）")
 _REAL = Message("the real `{profile}`", "真实的 `{profile}`")
 _RAN_ON = Message("Ran on {runtime} ({device}).", "运行环境：{runtime}，{device}。")
-_STATED = Message("Stated environment: `{environment}`.", "所述环境：`{environment}`。")
+_TARGET = Message("Checked for `{environment}`.", "目标环境：`{environment}`。")
 _NOT_RUN = Message("No code was run.", "未运行任何代码。")
 _REPRODUCED_ON = Message("Reproduced on {runtimes}.", "已在{runtimes} 上复现。")
 _SAME_ERROR = Message("Our run raised the error in your log.", "我们的运行抛出了与日志相同的错误。")
@@ -77,6 +82,8 @@ _FIX_CONFIRMED = Message(
 )
 _FIX_UNVERIFIED = Message("Possible fix, not verified", "可能的修复（未经验证）")
 _RANGE = Message("from {low} to {high}", "范围 {low} 至 {high}")
+_CONSTANT = Message("{value} throughout", "均为 {value}")
+_ZEROS = Message("{count} of {size} zero", "{size} 个中有 {count} 个为零")
 
 
 def number(value: float | str) -> str:
@@ -94,10 +101,11 @@ def _environment(environment: Environment) -> str:
 
 
 def provenance(report: Report) -> str:
-    """What the user said they run on, and what really ran."""
-    ran = _RAN_ON(runtime=_runtime(report.ran_on), device=report.ran_on.device.upper()) if report.ran_on else _NOT_RUN
-    stated = _environment(report.environment)
-    return (_STATED(environment=stated) + ran if stated else ran)[report.language]
+    """The user's environment, whether stated or inferred, and what really ran."""
+    ran_on, target = report.ran_on, _environment(report.environment)
+    ran = _RAN_ON(runtime=_runtime(ran_on), device=ran_on.device.upper()) if ran_on else _NOT_RUN
+    is_implied = ran_on is not None and ran_on.profile is not None and target == report.environment.framework
+    return (_TARGET(environment=target) + ran if target and not is_implied else ran)[report.language]
 
 
 def reproduction(report: Report) -> str | None:
@@ -135,21 +143,15 @@ def fix_heading(fix: Fix) -> Message:
     return _FIX_CONFIRMED(runtime=fix.confirmed_on) if fix.confirmed_on else _FIX_VERIFIED
 
 
-def evidence_rows(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
-    """Without what the message has just quoted."""
-    for key, value in diagnosis.evidence.items():
-        if value not in (None, "", [], {}) and f"`{value}`" not in diagnosis.message:
-            yield key.replace("_", " "), shortened(_compact(value), _LONGEST_EVIDENCE)
-
-
-def _compact(value: JsonValue, depth: int = 4) -> str:
-    if isinstance(value, list | dict) and depth == 0:
-        return "…"
-    if isinstance(value, list):
-        return f"[{', '.join(_compact(item, depth - 1) for item in value)}]"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{key}: {_compact(item, depth - 1)}' for key, item in value.items())}}}"
-    return number(value) if isinstance(value, float | str) else json.dumps(value)
+def without_repeats(diagnoses: Sequence[Diagnosis]) -> Iterator[Diagnosis]:
+    """Of a run of diagnoses with one code, only the first gives the advice and the related lines that they share."""
+    for previous, diagnosis in zip([None, *diagnoses], diagnoses, strict=False):
+        if previous is None or previous.code != diagnosis.code:
+            yield diagnosis
+        else:
+            related = [each for each in diagnosis.related if each not in previous.related]
+            advice = None if diagnosis.advice == previous.advice else diagnosis.advice
+            yield diagnosis.model_copy(update={"related": related, "advice": advice})
 
 
 def check_tally(checks: list[Check], language: Language) -> str:
@@ -160,19 +162,29 @@ def check_tally(checks: list[Check], language: Language) -> str:
 
 
 def check_row(check: Check, language: Language) -> list[str]:
-    return [CHECK_OUTCOMES[check.outcome][language], check.name, check.op or "", check.reason or ""]
+    name = _CHECK_NAMES[check.name][language] if check.name in _CHECK_NAMES else check.name
+    return [CHECK_OUTCOMES[check.outcome][language], name, check.op or "", check.reason or ""]
 
 
 def gradient_row(gradient: Gradient, language: Language) -> list[str]:
-    values = [number(value) for value in gradient.values[:_SHOWN_VALUES]]
+    """With the values if they fit on the line, else with a summary of them."""
+    values = f"[{', '.join(map(number, gradient.values[:_LONGEST_VALUES]))}]"
+    if gradient.truncated or len(values) > _LONGEST_VALUES:
+        values = listed(_summary(gradient))[language]
+    return [gradient.name, f"{gradient.dtype}{gradient.shape}", values]
+
+
+def _summary(gradient: Gradient) -> Iterator[str | Message]:
     statistics = gradient.statistics
-    notes = []
-    if gradient.truncated or len(gradient.values) > _SHOWN_VALUES:
-        values.append("…")
-        if statistics.min is not None and statistics.max is not None:
-            notes.append(_RANGE(low=number(statistics.min), high=number(statistics.max))[language])
-    notes += [f"{count} {name}" for name, count in (("NaN", statistics.nan), ("Inf", statistics.inf)) if count]
-    return [gradient.name, f"{gradient.dtype}{gradient.shape}", f"[{', '.join(values)}]", ", ".join(notes)]
+    low, high = statistics.min, statistics.max
+    non_finite = [f"{count} {name}" for name, count in (("NaN", statistics.nan), ("Inf", statistics.inf)) if count]
+    if low is not None and low == high and not non_finite:
+        yield _CONSTANT(value=number(low))
+    elif low is not None and high is not None:
+        yield _RANGE(low=f"{low:.4g}", high=f"{high:.4g}")
+        if statistics.zeros:
+            yield _ZEROS(count=statistics.zeros, size=math.prod(gradient.shape))
+    yield from non_finite
 
 
 def comparison_rows(comparison: Comparison, language: Language) -> list[list[str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TextIO
 
 from opdoctor.app.render import phrases
+from opdoctor.app.render.evidence import evidence_rows
 from opdoctor.app.render.plain import aligned, harmless, harmless_lines, shortened, width
 from opdoctor.worker.contract import Diagnosis, Fix, Report, Severity, Verdict
 from opdoctor.worker.wording import Message
@@ -26,6 +27,7 @@ _SHOWN_OUTPUT_LINES = 20
 _LONGEST_OUTPUT_LINE = 240
 
 _ADVICE = Message("help", "建议")
+_NO_FIX = Message("We found no fix that checks clean.", "没有找到能通过检查的修复。")
 _ERROR_OUTPUT = Message("Standard error", "标准错误输出")
 
 
@@ -35,8 +37,8 @@ def wants_colour(stream: TextIO) -> bool:
     return bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb")
 
 
-def render(report: Report, filename: str, *, colour: bool = False) -> str:
-    sections = _Page(report, harmless(filename), colour).sections()
+def render(report: Report, filename: str, *, colour: bool = False, sought_fix: bool = False) -> str:
+    sections = _Page(report, harmless(filename), colour, sought_fix).sections()
     return "\n\n".join("\n".join(lines) for section in sections if (lines := list(section))) + "\n"
 
 
@@ -45,6 +47,7 @@ class _Page:
     report: Report
     filename: str
     colour: bool
+    sought_fix: bool
 
     def sections(self) -> Iterator[Iterator[str]]:
         """The verdict comes last, next to the prompt, with the diagnoses and the fix just above it."""
@@ -52,9 +55,11 @@ class _Page:
         yield self._output(_ERROR_OUTPUT, self.report.stderr)
         yield self._gradients()
         yield self._checks()
-        yield from map(self._diagnosis, self.report.diagnoses)
+        yield from map(self._diagnosis, phrases.without_repeats(self.report.diagnoses))
         if self.report.fix:
             yield self._fix(self.report.fix)
+        elif self.sought_fix and self.report.verdict is Verdict.FAULTY:
+            yield iter([self._heading(_NO_FIX)])
         yield self._comparison()
         yield self._verdict()
 
@@ -92,8 +97,8 @@ class _Page:
             else:
                 yield f"{margin('|', related.line)} {harmless(related.source)}"
                 yield f"{margin('|')} {self._paint(_underline(related.source, '-'), _BLUE)} {note}"
-        for key, value in phrases.evidence_rows(diagnosis):
-            yield f"{margin('=')} {self._paint(harmless(key) + ':', _DIM)} {harmless(value)}"
+        for key, value in evidence_rows(diagnosis, language):
+            yield f"{margin('=')} {self._paint(key + ':', _DIM)} {harmless(value)}"
         if diagnosis.advice:
             advice = self._prose(diagnosis.advice, digits + 4)
             yield f"{margin('=')} {self._paint(_ADVICE[language] + ':', _BOLD, _GREEN)} {advice}"

@@ -4,7 +4,7 @@ import { Icon } from "../common/icons.js";
 import { say } from "../common/language.js";
 import { LineLink, Prose, Python } from "../common/text.js";
 import { MismatchHeatmaps } from "../heatmap/heatmaps.js";
-import { severityName } from "./phrases.js";
+import { evidenceName, severityName } from "./phrases.js";
 
 function compact(value) {
   if (Array.isArray(value)) return `[${value.map(compact).join(", ")}]`;
@@ -17,7 +17,7 @@ function Evidence({ evidence }) {
   if (!entries.length) return null;
   return html`<details>
     <summary>${say("Evidence", "证据")}</summary>
-    <dl class="facts">${entries.map(([name, value]) => html`<dt>${name}</dt><dd>${compact(value)}</dd>`)}</dl>
+    <dl class="facts">${entries.map(([name, value]) => html`<dt>${evidenceName(name)}</dt><dd>${compact(value)}</dd>`)}</dl>
   </details>`;
 }
 
