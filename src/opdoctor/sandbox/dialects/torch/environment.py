@@ -190,3 +190,7 @@ def result_type(tensor1: Operand, tensor2: Operand) -> TorchDType:
 
 for _name in ("numel", "is_floating_point", "is_complex", "is_same_size", "is_signed"):
     export(f"torch.{_name}")(getattr(TorchTensor, _name))
+
+# Ops written for several processes ask first, and take their plain path when there is one.
+offer("torch.distributed.is_available", lambda: True)
+offer("torch.distributed.is_initialized", lambda: False)

@@ -77,6 +77,9 @@ class FunctionCtx:
         node = self._declared.call.node
         return tuple((grad_fn_of(each), getattr(each, "position", 0)) for each in (node.parents if node else ()))
 
+    def name(self) -> str:
+        return type(self).__name__
+
     def _misuse(self, error: Exception, attribute: str, instead: str) -> Exception:
         call = self._declared.call
         return call.failure(error, "context-misuse", attribute=attribute, instead=instead, line=current_line())

@@ -8,7 +8,9 @@ from typing import Any
 
 from opdoctor.sandbox import accidents, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomCall, CustomOp, OpInput
+from opdoctor.sandbox.dialects.common.handle import handles_in
 from opdoctor.sandbox.dialects.common.placeholder import Placeholder
+from opdoctor.sandbox.dialects.torch.autograd import aliases
 from opdoctor.sandbox.dialects.torch.autograd.context import FunctionCtx
 from opdoctor.sandbox.dialects.torch.base import dialect, refuse_placeholders
 from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor, wrap
@@ -66,6 +68,7 @@ class Application:
         else:
             vars(call.node)["grad_fn"] = self.context
             self._check_saved()
+            aliases.watch(call.node, handles_in([call.saved.values, vars(self.context)]), call.call.line)
             if not tensors:
                 call.fault("no-tensor-output", line=_last_line(call.op.forward) or call.call.line)
             elif not any(each._tensor.requires_grad for each in outputs):
