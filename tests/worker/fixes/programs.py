@@ -263,6 +263,7 @@ PROTOCOL = {
     "an op that nothing calls, with a None too many": op(
         "paddle", "x; return x * 3", "g; return g * 3, None", "", "g * 3\n", "pass"
     ),
+    "a setting never kept": op("torch", "x, k; return x * k", "g; return g * ctx.k, None", "leaf(3), 2.0", "ctx.k = k"),
     "a surrogate stays one": op(
         "torch", "x, k; return (x * k).round() / k", "g; return g", "leaf(6), 4", "return g, None"
     ),
@@ -418,6 +419,9 @@ GRAPHS = {
         "torch", "torch.log(torch.softmax(x * 900, dim=0))[0].backward()", "torch.log_softmax(x * 900, dim=0)"
     ),
     "softplus by hand": _script("paddle", "paddle.log(1 + paddle.exp(x * 200)).sum().backward()", "softplus(x * 200)"),
+    "softmax by hand": _script(
+        "torch", "e = (x * 200).exp(); (e / e.sum())[0].backward()", "- (x * 200).max().detach()"
+    ),
     "a length of zero": _script("torch", "d = x - x.detach(); (d / d.norm()).sum().backward()", "1e-12"),
 }
 

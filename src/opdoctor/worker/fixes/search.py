@@ -45,7 +45,7 @@ class Draft:
     survey: Survey
     steps: Sequence[Step] = ()
     mended: Sequence[Finding] = ()
-    # The ops whose backward was replaced whole.
+    # The ops whose backward was replaced whole. If that was not enough, patching it further would not be a fix.
     differentiated: Sequence[str | None] = ()
 
 
@@ -76,12 +76,13 @@ class Search:
             return None
         suspects = acceptance.suspects_of(draft.diagnosed, draft.survey)[:_BRANCHES]
         sites = [Site(each, facts, facts.profile, draft.survey) for each in suspects]
+        sites = [each for each in sites if each.op is None or each.op.name not in draft.differentiated]
         return next(filter(None, (self._mend_at(draft, site) for site in sites)), None)
 
     def _mend_at(self, draft: Draft, site: Site) -> Draft | None:
         small = itertools.chain(itertools.islice(edits_for(site), _EDITS_PER_FAULT), self._screened(site))
         fixed = self._best_of(draft, site, small, replaces_backward=False)
-        if fixed is None and site.op is not None and self._may_differentiate(draft, site, site.op):
+        if fixed is None and site.op is not None and self._may_differentiate(site, site.op):
             return self._best_of(draft, site, differentiated_forward(site, site.op), replaces_backward=True)
         return fixed
 
@@ -116,8 +117,8 @@ class Search:
             yield untried[screening.right]
             untried = untried[screening.right + 1 :]
 
-    def _may_differentiate(self, draft: Draft, site: Site, op: Definition) -> bool:
-        if not self._may_go_on or site.finding.code not in MENDED_BY_DIFFERENTIATING or op.name in draft.differentiated:
+    def _may_differentiate(self, site: Site, op: Definition) -> bool:
+        if not self._may_go_on or site.finding.code not in MENDED_BY_DIFFERENTIATING:
             return False
         if op.name not in self._is_surrogate:
             self._is_surrogate[op.name] = screen(site, op, []).is_surrogate

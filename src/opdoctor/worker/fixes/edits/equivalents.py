@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from opdoctor.worker.fixes.site import Candidate, Site
-from opdoctor.worker.fixes.text import called_name
+from opdoctor.worker.fixes.text import called_name, nodes_in
 from opdoctor.worker.wording import Message
 
 _BUILT = Message(
@@ -54,6 +54,13 @@ _EQUIVALENTS: dict[str, tuple[str, ...]] = {
     "l1_loss": ("x, y", "return <abs>(x - y).mean()"),
     "norm": ("x, p=2, axis=None, keepdim=False", "return <sqrt>((x * x).sum(axis, <keepdim>=keepdim))"),
     "normalize": ("x, p=2, axis=1", "return x * <pow>((x * x).sum(axis, <keepdim>=True) + 1e-24, -0.5)"),
+    "layer_norm": (
+        "x, shape, weight=None, bias=None, epsilon=1e-5",
+        "x = x - x.mean(-1, True)",
+        "x = x * <pow>((x * x).mean(-1, True) + epsilon, -0.5)",
+        "x = x if weight is None else x * weight",
+        "return x if bias is None else x + bias",
+    ),
     "softmax": ("x, axis=-1", *_SHIFTED, "x = <exp>(x)", "return x * <pow>(x.sum(axis, <keepdim>=True), -1.0)"),
     "log_softmax": ("x, axis=-1", *_SHIFTED, "return x - <log>(<exp>(x).sum(axis, <keepdim>=True))"),
     "logsumexp": (
@@ -103,8 +110,31 @@ def _key(name: str) -> str:
 
 
 def with_higher_order(site: Site) -> Iterator[Candidate]:
+    op = site.idiom.profile.op_key(site.detail("op"))
+    yield from _operators(site, op)
+    yield from _through_a_helper(site, op)
+
+
+def _operators(site: Site, op: str) -> Iterator[Candidate]:
+    """Paddle has no second order of a quotient with a constant numerator, nor of a power with a tensor exponent."""
     text, idiom = site.text, site.idiom
-    op = idiom.profile.op_key(site.detail("op"))
+    pairs: list[tuple[ast.expr, ast.expr, ast.expr, type[ast.operator]]]
+    pairs = [(each, each.left, each.right, type(each.op)) for each in nodes_in(site.statement, ast.BinOp)]
+    for call in site.calls("pow", "divide"):
+        if (subject := idiom.subject_of(call)) and subject[1]:
+            kind = ast.Pow if called_name(call) == "pow" else ast.Div
+            pairs.append((call, subject[0], subject[1][0], kind))
+    for whole, left, right, kind in pairs:
+        if isinstance(right, ast.Constant):
+            continue
+        if kind is ast.Div and op.startswith("divide"):
+            yield site.replacing(whole, f"{text.factor(left)} * {idiom.call('pow', text.of(right), '-1.0')}")
+        elif kind is ast.Pow and op.endswith("pow"):
+            yield site.replacing(whole, idiom.call("exp", f"{text.factor(right)} * {idiom.call('log', text.of(left))}"))
+
+
+def _through_a_helper(site: Site, op: str) -> Iterator[Candidate]:
+    text, idiom = site.text, site.idiom
     imports = [each for each in text.tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
     if op not in _EQUIVALENTS or not imports:
         return

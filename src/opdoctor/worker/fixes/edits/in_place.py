@@ -110,12 +110,18 @@ def misuse(site: Site) -> Iterator[Candidate]:
             edits += [site.text.remove(each) for each in [site.text.around(marking, ast.stmt)] if each]
             yield site.candidate(_COPIED(line=first.lineno, name=name), edits, changes_forward=True)
     elif statement is not None:
-        if site.cause == "leaf-write" and _is_an_update(site, statement):
-            yield site.candidate(_UNRECORDED(line=statement.lineno), site.text.nest([statement], site.idiom.no_grad()))
+        unrecorded = _unrecorded(site, statement) if site.cause == "leaf-write" else iter(())
+        if _is_an_update(site, statement):
+            yield from unrecorded
         changes_forward = site.cause == "undeclared-write"
         yield from _out_of_place(site, statement, changes_forward=changes_forward)
         yield from _on_a_copy(site, statement, changes_forward=changes_forward)
         yield from _layers_out_of_place(site)
+        yield from unrecorded
+
+
+def _unrecorded(site: Site, statement: ast.stmt) -> Iterator[Candidate]:
+    yield site.candidate(_UNRECORDED(line=statement.lineno), site.text.nest([statement], site.idiom.no_grad()))
 
 
 def _is_an_update(site: Site, statement: ast.stmt) -> bool:

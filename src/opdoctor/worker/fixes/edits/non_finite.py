@@ -8,8 +8,6 @@ from opdoctor.worker.fixes.site import Candidate, Site
 from opdoctor.worker.fixes.text import called_name, nodes_in
 
 _TINY = "1e-12"
-# Its exponential and the square of that both fit float32.
-_LARGEST_EXPONENT = "40.0"
 _NEEDS_POSITIVE = {"sqrt", "rsqrt", "log", "log2", "log10", "pow", "reciprocal"}
 _NEEDS_UNIT_RANGE = {"acos", "asin", "atanh", "arccos", "arcsin", "arctanh"}
 _DIVISIONS = {"div", "divide", "truediv", "true_divide", "realdiv"}
@@ -17,6 +15,7 @@ _DIVISIONS = {"div", "divide", "truediv", "true_divide", "realdiv"}
 
 def guarded(site: Site) -> Iterator[Candidate]:
     yield from _stable_forms(site)
+    yield from _shifted_exponents(site)
     blamed = site.detail("op").lower().removeprefix("elementwise_")
     found = [
         (called_name(each) == blamed, guard)
@@ -48,8 +47,6 @@ def _calls(site: Site, call: ast.Call) -> Iterator[Candidate]:
             yield _floored(site, value)
     elif name in _NEEDS_UNIT_RANGE:
         yield site.replacing(value, f"{site.text.operand(value)}.clip(-1 + 1e-7, 1 - 1e-7)")
-    elif name == "exp":
-        yield site.replacing(value, f"{site.text.operand(value)}.clip(-1e30, {_LARGEST_EXPONENT})")
     elif name in ("norm", "std"):
         squares = f"{factor(site.text.operand(value))} ** 2"
         rest = [
@@ -90,3 +87,22 @@ def _stable_forms(site: Site) -> Iterator[Candidate]:
         adds_one = len(others) == 1 and (len(terms) == 2) == (called_name(call) == "log")
         if adds_one and (power := _inner(site, others[0], "exp")):
             yield site.replacing(call, idiom.call("softplus", text.of(power[0])))
+
+
+def _shifted_exponents(site: Site) -> Iterator[Candidate]:
+    """Only where the exponentials are divided by their own sum, so that the shift cancels."""
+    text = site.text
+    for call in site.calls("exp"):
+        exponent = _inner(site, call, "exp")
+        spellings = {text.of(call), text.source.assigned_at(call.lineno)}
+        for quotient in nodes_in(text.around(call, ast.FunctionDef) or text.tree, ast.BinOp):
+            total = _inner(site, quotient.right, "sum") if isinstance(quotient.op, ast.Div) else None
+            if exponent and total and {text.of(quotient.left), text.of(total[0])} <= spellings:
+                top = (
+                    site.idiom.call("amax", text.of(exponent[0]), *total[1])
+                    if total[1]
+                    else f"{text.operand(exponent[0])}.max()"
+                )
+                shifted = f"{text.of(exponent[0])} - {site.idiom.detach(top)}"
+                same = [_inner(site, each, "exp") for each in site.calls("exp") if text.of(each) == text.of(call)]
+                yield site.editing(call, *(text.replace(each[0], shifted) for each in same if each))

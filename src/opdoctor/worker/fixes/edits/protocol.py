@@ -115,14 +115,14 @@ def _context_used_rightly(site: Site) -> Iterator[Candidate]:
             is_called = isinstance(parent, ast.Call) and parent.func is use
             whole = parent if isinstance(parent, ast.Call) and is_called else use
             yield site.replacing(whole, site.idiom.saved(text.of(use.value)))
-        elif instead.isidentifier():
-            yield site.editing(use, text.rename(use, instead))
         elif wrong == "needs_input_grad" and op is not None:
             flags = [f"not {name}.stop_gradient" if name in op.tensors else "False" for name in op.parameters]
             added = f"{op.context}.{wrong} = [{', '.join(flags)}]"
             yield site.candidate(
                 _AS_ATTRIBUTES(op=op.name, names=wrong), [text.before(statements_of(op.forward)[0], added)]
             )
+        elif instead.isidentifier():
+            yield site.editing(use, text.rename(use, instead))
 
 
 def _kept_as_attributes(site: Site, op: Definition) -> Iterator[Candidate]:
@@ -182,10 +182,8 @@ def _unpacked(site: Site, op: Definition) -> Iterator[Candidate]:
     edits = [text.replace(last, f"*{last.arg}")]
     edits += [text.replace(each.args[-1], f"*{text.operand(each.args[-1])}") for each in calls if each.args]
     for returned in op.returned:
-        *leading, gradients = items_of(returned)
-        edits.append(
-            text.replace(returned, f"({''.join(f'{text.of(each)}, ' for each in leading)}*{text.operand(gradients)},)")
-        )
+        *leading, gradients = returned.elts if isinstance(returned, ast.Tuple) and op.parameters[1:] else [returned]
+        edits.append(text.replace(returned, tuple_of([*map(text.of, leading), f"*{text.operand(gradients)}"])))
     if calls:
         yield site.editing(calls[0], *edits)
 
@@ -205,6 +203,9 @@ def runtime_error(site: Site) -> Iterator[Candidate]:
     if op is not None and op.loading is statement and statement is not None:
         yield from _saved_together(site, op)
     complaint = site.facts.error.message if site.facts.error else ""
+    for use in nodes_in(statement, ast.Attribute):
+        if op is not None and text.of(use.value) == op.backward_context and f"'{use.attr}'" in complaint:
+            yield from _context_filled(site, op, use.attr)
     for call in site.calls("backward") if "scalar" in complaint else ():
         if isinstance(call.func, ast.Attribute) and not call.args:
             yield site.replacing(call.func.value, f"{text.operand(call.func.value)}.sum()", changes_forward=True)

@@ -69,7 +69,7 @@ def _as_tuples(site: Site, op: Definition) -> Iterator[Candidate]:
 
 def _recounted(site: Site, op: Definition, backward: ast.FunctionDef) -> Iterator[Candidate]:
     blamed = getattr(site.statement, "value", None) or next(iter(op.returned), None)
-    if blamed is None:
+    if blamed is None or op.forward.args.vararg:
         return
     given, slots = len(items_of(blamed)), op.slots
     alike = [each for each in op.returned if len(items_of(each)) == given]
