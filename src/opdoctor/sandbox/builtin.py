@@ -31,7 +31,18 @@ from opdoctor.sandbox.trials.orders import trial_observers
 from opdoctor.sandbox.trouble import silent_fault
 
 # What programs commonly import, or NumPy loads on first use; each would cost every job milliseconds.
-_PRELOADED = ("collections", "copy", "dataclasses", "functools", "json", "math", "numpy.linalg", "numpy.random", "time")
+_PRELOADED = (
+    "collections",
+    "copy",
+    "dataclasses",
+    "functools",
+    "json",
+    "math",
+    "numpy.linalg",
+    "numpy.ma",
+    "numpy.random",
+    "time",
+)
 # At Python's default of 700, looking through a growing tape for cycles takes a tenth of a small op's time.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 

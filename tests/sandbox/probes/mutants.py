@@ -33,7 +33,8 @@ BODIES = [
     ),
     (
         "e = F.exp(x); return e / e.sum(1).reshape((-1, 1))",
-        "e = F.exp(x); p = e / e.sum(1).reshape((-1, 1)); along = (g * p).sum(1).reshape((-1, 1)); return p * (g - along)",
+        "e = F.exp(x); p = e / e.sum(1).reshape((-1, 1)); along = (g * p).sum(1).reshape((-1, 1)); "
+        "return p * (g - along)",
         NORMAL,
         None,
     ),
@@ -52,14 +53,15 @@ BODIES = [
     ),
     (
         "return x + F.sin(w * x) ** 2 / w",
-        "a = w * x; double = F.sin(2 * a); gx = g * (1 + double); share = x * double / w - F.sin(a) ** 2 / w**2; "
-        "gw = (g * share).sum(0); return gx, gw",
+        "a = w * x; double = F.sin(2 * a); gx = g * (1 + double); "
+        "share = x * double / w - F.sin(a) ** 2 / w**2; gw = (g * share).sum(0); return gx, gw",
         NORMAL,
         "rng.uniform(0.5, 2, 4)",
     ),
     (
         "return F.where(x > 0, x * x + x, F.exp(x) - 1)",
-        "above = 2 * x + 1; below = F.exp(x); is_above = x > 0; slope = F.where(is_above, above, below); return g * slope",
+        "above = 2 * x + 1; below = F.exp(x); is_above = x > 0; "
+        "slope = F.where(is_above, above, below); return g * slope",
         POSITIVE,
         None,
     ),
@@ -71,7 +73,8 @@ BODIES = [
     ),
     (
         "return F.exp(-((x - w) ** 2).sum(1) / 8)",
-        "d = x - w; k = F.exp(-(d**2).sum(1) / 8); h = (g * k).reshape((-1, 1)); gx = -h * d / 4; gw = -gx.sum(0); return gx, gw",
+        "d = x - w; k = F.exp(-(d**2).sum(1) / 8); h = (g * k).reshape((-1, 1)); gx = -h * d / 4; "
+        "gw = -gx.sum(0); return gx, gw",
         NORMAL,
         "rng.randn(4)",
     ),
@@ -164,7 +167,8 @@ def mutants(count, seed=0):
         statements, names = backward.split("; "), ["g", "x", *["w"] * bool(w)]
         for position, statement in enumerate(statements):
             candidates += [(index, position, each) for each in dict.fromkeys(_broken_statements(statement, names))]
-            names = [*names, statement.partition(" = ")[0]]
+            # The frameworks raise on a condition in place of a number, and the other way round.
+            names = names if " > " in statement else [*names, statement.partition(" = ")[0]]
     chooser = random.Random(seed)
     chooser.shuffle(candidates)
     found = []

@@ -13,12 +13,21 @@ RIGHT = {
         "return x.amax(1)", "hit = x == x.amax(1, True); return g[:, None] * hit / hit.sum(1, True)", "np.ones((2, 3))"
     ),
     "float32 in NumPy": Op(
-        "a = np.exp(x.detach().numpy().astype('float32')); ctx.y = a / a.sum(1, keepdims=True); return F.from_numpy(ctx.y).to(x.dtype)",
+        "a = np.exp(x.detach().numpy().astype('float32')); ctx.y = a / a.sum(1, keepdims=True); "
+        "return F.from_numpy(ctx.y).to(x.dtype)",
         "y = F.from_numpy(ctx.y).to(g.dtype); return y * (g - (g * y).sum(1, True))",
     ),
     "float16 in NumPy": Op(
         "return F.from_numpy(np.tanh(x.detach().numpy().astype('float16'))).to(x.dtype)",
         "return g * (1 - x.tanh() ** 2)",
+    ),
+    "float32 beside a large constant": Op(
+        "return F.tensor(np.square(x.detach().numpy().astype('float32')).mean() + 1000).to(x.dtype)", "return g * x / 6"
+    ),
+    "real part of a root": Op(
+        "return F.tensor(np.emath.sqrt(x.detach().numpy()).real).to(x.dtype)",
+        "return g / (2 * x.abs().sqrt())",
+        POSITIVE,
     ),
     "half precision": Op("return x.half().sin().float()", "return (g.half() * x.half().cos()).float()"),
     "unseeded generator": Op(
@@ -116,7 +125,8 @@ SURROGATES = {
     ),
     "spike": Op("return (x > 1).astype(x.dtype)", "return (g / (1 + 10 * F.abs(x - 1)) ** 2,)", framework="mindspore"),
     "hard Gumbel": Op(
-        "ctx.p = (x - (-F.rand_like(x).log()).log()).softmax(1); return (ctx.p == ctx.p.amax(1, True)).float() - ctx.p + ctx.p",
+        "ctx.p = (x - (-F.rand_like(x).log()).log()).softmax(1); "
+        "return (ctx.p == ctx.p.amax(1, True)).float() - ctx.p + ctx.p",
         "return ctx.p * (g - (g * ctx.p).sum(1, True))",
     ),
     "pruning": Op("return x * (x.abs() > x.abs().median())", "return g + 0.1 * x * (x.abs() <= x.abs().median())"),

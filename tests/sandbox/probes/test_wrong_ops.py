@@ -72,6 +72,13 @@ WRONG = {
         ),
         None,
     ),
+    "in float32 NumPy": (
+        Op(
+            "return F.tensor(np.square(x.detach().numpy().astype('float32')).mean()).to(x.dtype)",
+            "!return g * 2 * x / 11",
+        ),
+        None,
+    ),
     "in a helper": (
         Op(
             "return x * x.sigmoid()",
@@ -82,9 +89,9 @@ WRONG = {
     ),
 }
 FORWARDS = {
-    "traced": ("return x.tanh()", ""),
-    "in NumPy": ("return F.from_numpy(np.tanh(x.detach().numpy()))", ""),
-    "summed in NumPy": ("return F.tensor(np.tanh(x.detach().numpy()).sum())", ""),
+    "traced": "return x.tanh()",
+    "in NumPy": "return F.from_numpy(np.tanh(x.detach().numpy()))",
+    "summed in NumPy": "return F.tensor(np.tanh(x.detach().numpy()).sum())",
 }
 
 
@@ -97,8 +104,8 @@ def test_a_wrong_op_is_blamed_at_its_line(check, op, pattern):
     assert pattern in (None, first.evidence["pattern"])
 
 
-@pytest.mark.parametrize("size", [4096, 200_000])
-@pytest.mark.parametrize("forward", [each[0] for each in FORWARDS.values()], ids=FORWARDS)
+@pytest.mark.parametrize("size", [4096, 60_000])
+@pytest.mark.parametrize("forward", FORWARDS.values(), ids=FORWARDS)
 def test_one_wrong_element_is_found(check, forward, size):
     op = Op(forward, "gx = g * (1 - x.tanh() ** 2); !gx[2777] *= 2; return gx", f"rng.randn({size})")
 

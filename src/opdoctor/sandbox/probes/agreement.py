@@ -16,10 +16,19 @@ import numpy as np
 
 from opdoctor.sandbox import journal
 from opdoctor.sandbox.probes.adapter import Values
-from opdoctor.sandbox.probes.differences import STEPS, Differences, Direction, Judgement, Outcome, Outputs, scale_of
+from opdoctor.sandbox.probes.differences import (
+    STEPS,
+    Differences,
+    Direction,
+    Judgement,
+    Outcome,
+    Outputs,
+    are_rounded_to_float32,
+    scale_of,
+)
 from opdoctor.sandbox.probes.localisation import largest_residual
 from opdoctor.sandbox.probes.structure import is_symmetric, symmetrised
-from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point, Subject
+from opdoctor.sandbox.probes.subject import LARGE, Cotangents, OpFailed, Point, Subject
 from opdoctor.sandbox.probes.tolerance import APPROXIMATE, EXACT, average_size, differing, relative_gap, same
 
 # Up to this size an input gets a difference for every element; above it, a search finds a wrong one.
@@ -27,8 +36,6 @@ _EVERY_ELEMENT = 400
 _ELEMENTS_CONFIRMED = 6
 _ELEMENTS_SAMPLED = 24
 _SEARCHES = 3
-# From this size on, a pass over the input costs more than the Python around it.
-LARGE = 50_000
 
 
 @dataclass
@@ -88,7 +95,8 @@ def compare(
     cotangents = cotangents or subject.cotangents_for(outputs)
     if not any(each is not None and each.any() for each in cotangents):
         return Comparison(cotangents)
-    trial = _Trial(subject, Differences(subject.forward, point, outputs, cotangents))
+    in_float32 = subject.traits.casts and not subject.traits.rounds and are_rounded_to_float32(outputs)
+    trial = _Trial(subject, Differences(subject.forward, point, outputs, cotangents, in_float32))
     return trial.run(subject.positions if only is None else [only])
 
 
@@ -279,7 +287,7 @@ class _InputCheck:
             if again is None or differing(again, expected, self.trial.tolerance).any():
                 return None
         found = self._confirmed(expected, wrong, must_match=False)
-        self.agreed = found is None and not wrong.any() and 2 * np.count_nonzero(np.isfinite(expected)) >= wrong.size
+        self.agreed = found is None and not wrong.any() and 2 * int(np.isfinite(expected).sum()) >= wrong.size
         return found
 
     def _measured(self, element: int, step: float) -> float:

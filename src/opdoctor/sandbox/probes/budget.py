@@ -11,7 +11,7 @@ from typing import Any
 from opdoctor.sandbox import program
 
 # A unit is about a nanosecond.
-JOB_WORK = 6_000_000_000
+JOB_WORK = 5_000_000_000
 WORK_PER_CALL = 200_000
 WORK_PER_ELEMENT = 12
 WORK_PER_LINE = 700

@@ -62,7 +62,13 @@ _GENERATORS = (np.random.RandomState, np.random.Generator)
 
 
 def _state_of(generator: Any) -> Any:
-    return generator.bit_generator.state if isinstance(generator, np.random.Generator) else generator.get_state()
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    saved = generator.get_state(legacy=False)
+    if "key" in saved["state"]:
+        # NumPy copies the key back item by item, several times faster from a list.
+        saved["state"]["key"] = saved["state"]["key"].tolist()
+    return saved
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point
 # stops iterating at a tolerance, or whose inputs are large beside the scale on which it bends.
 STEPS = (1e-6, 1e-4, 1e-8, 1e-3, 1e-2)
 _SAMPLE = 4096
+_FLOAT32_GRAIN = 6e-8
 
 Outputs = Sequence[Optional[Values]]
 # How far to move each input; None leaves it alone.
@@ -37,6 +38,8 @@ class Slope:
     # The gap between the two one-sided slopes, and what float64 rounding alone could account for.
     bend: float
     noise: float
+    # The same for the rounding of outputs that were computed in float32.
+    grain: float = 0.0
 
     def is_straight(self) -> bool:
         return self.bend <= 0.05 * abs(self.central) + 10 * self.noise
@@ -52,6 +55,13 @@ class Judgement:
 
 def sample_of(values: Values) -> Values:
     return values.reshape(-1)[:: values.size // _SAMPLE + 1]
+
+
+def are_rounded_to_float32(outputs: Outputs) -> bool:
+    """Whole numbers and halves fit float32 too, without having been rounded."""
+    samples = [sample_of(each) for each in outputs if each is not None]
+    fit = [all(np.array_equal(each, each.astype(dtype), True) for each in samples) for dtype in ("f4", "f2")]
+    return fit[0] and not fit[1]
 
 
 def typical_size(values: Values) -> float:
@@ -72,7 +82,15 @@ def scale_of(values: Values) -> Values:
 class Differences:
     """Slopes, at one point, of `function`'s outputs weighted by `cotangents`. What it returns is written over."""
 
-    def __init__(self, function: Callable[[Point], Outputs], point: Point, outputs: Outputs, cotangents: Cotangents):
+    def __init__(
+        self,
+        function: Callable[[Point], Outputs],
+        point: Point,
+        outputs: Outputs,
+        cotangents: Cotangents,
+        in_float32: bool = False,
+    ):
+        self._grain = _FLOAT32_GRAIN if in_float32 else 0.0
         self.function = function
         self.point = point
         self.outputs = outputs
@@ -94,7 +112,13 @@ class Differences:
             return None
         if not math.isfinite(ahead + behind):
             return None
-        return Slope(step, (ahead - behind) / (2 * step), abs(ahead + behind) / step, 1e-15 * size / step)
+        return Slope(
+            step,
+            (ahead - behind) / (2 * step),
+            abs(ahead + behind) / step,
+            1e-15 * size / step,
+            self._grain * size / step,
+        )
 
     def _change(self, direction: Direction, step: float, with_size: bool) -> tuple[float, float]:
         """The change of the weighted outputs, and the size of those outputs that changed."""
@@ -150,7 +174,9 @@ class Differences:
             slope = self.slope(direction, step)
             if slope is None:
                 continue
-            if abs(slope.central - claim) <= tolerance + (slope.noise if step >= STEPS[0] else 0):
+            # Only the largest step gets the benefit of float32's doubt, and only so much of it.
+            doubt = min(slope.grain, 0.05 * abs(claim)) if step == max(steps) else 0.0
+            if abs(slope.central - claim) <= tolerance + doubt + (slope.noise if step >= STEPS[0] else 0):
                 return Judgement(Outcome.AGREES, slope.central, step)
             slopes.append(slope)
             # Two that agree this closely show a forward that is smooth and in float64; no other step will say more.
@@ -159,7 +185,9 @@ class Differences:
         slopes.sort(key=lambda each: each.step)
         pairs = [(abs(fine.central - coarse.central), fine) for fine, coarse in zip(slopes, slopes[1:])]
         steady = [
-            (gap, fine) for gap, fine in pairs if max(gap, fine.bend, fine.noise) <= 0.1 * abs(fine.central - claim)
+            (gap, fine)
+            for gap, fine in pairs
+            if max(gap, fine.bend, fine.noise, fine.grain / 4) <= 0.1 * abs(fine.central - claim)
         ]
         if steady:
             best = _most_reliable(steady)
@@ -170,7 +198,9 @@ class Differences:
 
 
 def _are_one(fine: Slope, coarse: Slope, claim: float) -> bool:
-    return max(abs(fine.central - coarse.central), fine.bend) <= 1e-3 * abs(fine.central - claim) + fine.noise
+    return (
+        max(abs(fine.central - coarse.central), fine.bend, fine.grain) <= 1e-3 * abs(fine.central - claim) + fine.noise
+    )
 
 
 def _most_reliable(pairs: list[tuple[float, Slope]]) -> Slope:

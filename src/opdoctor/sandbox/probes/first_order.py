@@ -14,8 +14,8 @@ from opdoctor.sandbox.probes.patterns import Pattern
 from opdoctor.sandbox.probes.subject import OpFailed, Point, Subject
 from opdoctor.sandbox.probes.variations import Variations
 
-# About this many runs of the forward find and locate a wrong gradient.
-_RUNS_NEEDED = 40
+# With room for fewer runs of the forward than this, the batch is cut down.
+_RUNS_NEEDED = 10
 _RUNS_PER_VARIATION = 15
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Optional
@@ -30,6 +31,8 @@ from opdoctor.sandbox.trouble import NotEmulated
 Point = Sequence[Values]
 Cotangents = Sequence[Optional[Values]]
 
+# From this size on, a pass over the input costs more than the Python around it.
+LARGE = 50_000
 # How many more lines than on its first call a loop may run before it is taken never to end.
 _RUNAWAY_TIMES, _RUNAWAY_LINES = 30, 5_000
 
@@ -129,6 +132,9 @@ class Subject:
     def running(self, kind: str = "pullback") -> Iterator[None]:
         if self.budget.left < self._work.get(kind, 0):
             raise OutOfBudget
+        if self.size >= LARGE:
+            # An op's context and its tape refer to each other, and hold the arrays of the run before.
+            gc.collect(1)
         self.capture.randomness.restore()
         if self.memory is not None:
             self.memory.restore()

@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from opdoctor.sandbox.probes.adapter import Values
-from opdoctor.sandbox.probes.agreement import LARGE, Disagreement, compare
+from opdoctor.sandbox.probes.agreement import Disagreement, compare
 from opdoctor.sandbox.probes.differences import Outputs, scale_of
 from opdoctor.sandbox.probes.excuses import is_steep_beyond_a_clamp
 from opdoctor.sandbox.probes.first_order import Undecided
 from opdoctor.sandbox.probes.jumps import TINY_STEP, flat_output, share_of_jumps
-from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point, replaced
+from opdoctor.sandbox.probes.subject import LARGE, Cotangents, OpFailed, Point, replaced
 from opdoctor.sandbox.probes.tolerance import same
 from opdoctor.sandbox.probes.variations import Variations
 
@@ -205,7 +205,7 @@ class Surrogates:
         beyond = np.abs(true[np.abs(true) > cap])
         keeps_growing = beyond.size == 1 or (beyond.size > 1 and np.unique(beyond.round(6)).size > 0.9 * beyond.size)
         is_far_out = cap >= 10 and beyond.size < true.size
-        return keeps_growing and is_far_out and same(mine, np.clip(true, -cap, cap))
+        return bool(keeps_growing and is_far_out) and same(mine, np.clip(true, -cap, cap))
 
 
 def _has_moved(before: Values, after: Values | None) -> bool:

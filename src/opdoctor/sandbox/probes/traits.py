@@ -22,6 +22,8 @@ _SELECTING = re.compile(
     r".*arg(max|min|sort).*|top_?k|sort|kthvalue|one_?hot|[gl][te]|greater.*|less.*|f?mod|remainder"
 )
 _BOUNDING = re.compile(r".*(clamp|clip|max|min|where|relu|norm|select|hard|shrink|huber|smooth).*")
+# These keep a result real or finite outside the domain, where it then means nothing.
+_GUARDING = {"finfo", "eps", "tiny", "real", "nan_to_num", "isnan", "errstate"}
 _SOLVING = re.compile(r"brent[qh]|bisect|newton.*|fsolve|root(_scalar)?|minimize.*|quad|odeint|solve_ivp|cg|gmres")
 _FACTORISING = re.compile(r".*(cholesky|cho_factor|eig|solve|inv|det|svd|sqrtm|logm|expm).*")
 _SPECIAL = re.compile(r"erfc?|gelu|ndtr|cdf|.*gamma.*|i[01]e?|bessel.*")
@@ -81,7 +83,7 @@ def traits_of(capture: Capture) -> Traits:
         may_not_end=may_not_end,
         iterates=may_not_end or bool(repetitions) or _any_match(_SOLVING, names),
         repetitions=repetitions,
-        guard=max(guards, default=_FLOAT32_EPSILON if names & {"finfo", "eps", "tiny"} else 0.0),
+        guard=max(guards, default=_FLOAT32_EPSILON if names & _GUARDING else 0.0),
         thresholds=[size for size in sizes if LARGEST_GUARD < size <= _LARGEST_THRESHOLD],
         rounds=rounds,
         may_jump=may_jump,

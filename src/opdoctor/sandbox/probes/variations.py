@@ -124,7 +124,7 @@ class Variations:
                 and values.size > 1
                 and (values == 1).all()
             ):
-                mask = self.random.random(values.shape) < 0.6
+                mask = np.asarray(self.random.random(values.shape) < 0.6)
                 mask[..., 0], mask.flat[-1] = True, values.shape[-1] == 1
                 yield replaced(point, position, mask)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Union
 
 from opdoctor.sandbox.probes.blame.clues import unread_variables
-from opdoctor.sandbox.probes.blame.slicing import Piece
+from opdoctor.sandbox.probes.blame.slicing import Piece, names_in
 from opdoctor.sandbox.probes.user_code import Definition
 
 Editable = Union[ast.expr, ast.AugAssign]
@@ -32,7 +32,13 @@ _OPPOSITE_TESTS: dict[type, type[ast.cmpop]] = {
     ast.Eq: ast.NotEq,
     ast.NotEq: ast.Eq,
 }
-_CONFUSED = (("sin", "cos"), ("sinh", "cosh"), ("sum", "mean"), ("sqrt", "rsqrt", "square"), ("exp", "log"))
+_CONFUSED: tuple[tuple[str, ...], ...] = (
+    ("sin", "cos"),
+    ("sinh", "cosh"),
+    ("sum", "mean"),
+    ("sqrt", "rsqrt", "square"),
+    ("exp", "log"),
+)
 _CONFUSED += (("tanh", "sigmoid"), ("maximum", "minimum"), ("max", "min"), ("zeros_like", "ones_like"))
 _ELEMENTWISE = {"sin", "cos", "tanh", "sigmoid", "exp", "log", "log1p", "sqrt", "abs", "erf"}
 _SHAPING = {"reshape", "view", "unsqueeze", "squeeze", "expand", "expand_dims", "zeros", "ones", "broadcast_to"}
@@ -160,23 +166,26 @@ def _reading(text: str) -> ast.expr:
 
 
 def other_variables(piece: Piece, shape_of: ShapeOf) -> Iterator[Edit]:
-    """Another value of the same shape, such as the output in place of the input."""
+    """Another tensor or another number, such as the output in place of the input."""
     in_scope = _values_in_scope(piece, shape_of)
     for node in _nodes(piece):
         text = ast.unparse(node) if isinstance(node, (ast.Name, ast.Attribute)) else None
         if text in in_scope:
-            alike = (other for other, shape in in_scope.items() if other != text and shape == in_scope[text])
-            yield from (_fixed(piece, node, _reading(other)) for other in alike)
+            others = [
+                other for other, shape in in_scope.items() if other != text and bool(shape) == bool(in_scope[text])
+            ]
+            yield from (_fixed(piece, node, _reading(other)) for other in others)
 
 
 def _terms(piece: Piece) -> list[ast.expr]:
     """Where a factor could be missing: the whole value, each term of a sum, and each argument of a function."""
-    terms = [piece.expressions[0]]
+    terms, parameters = [piece.expressions[0]], {each.arg for each in piece.run.definition.args.args}
     for node in _nodes(piece):
         if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub)):
             terms += [node.left, node.right]
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) not in _SHAPING:
-            terms += node.args
+            # A variable is better put right where it is set.
+            terms += [each for each in node.args if not isinstance(each, ast.Name) or each.id in parameters]
     return [each for each in terms if not isinstance(each, (ast.Constant, ast.Tuple, ast.List, ast.Starred))]
 
 
@@ -227,15 +236,29 @@ def as_in_forward(piece: Piece, forward: Definition) -> Iterator[Edit]:
                 yield _fixed(piece, node, ast.Call(function, [node], []))
 
 
+def parts_of_forward(piece: Piece, forward: Definition) -> Iterator[Edit]:
+    """A whole expression of the forward, where the backward's copy of it has lost a part."""
+    context = {each.arg for each in forward.args.args[:1]} & {"ctx", "self"}
+    known = {*piece.run.variables, *piece.run.function.__globals__} - context
+    parts = [
+        each for each in ast.walk(forward) if isinstance(each, (ast.BinOp, ast.Call)) and known >= names_in([each])
+    ]
+    whole = piece.expressions[0]
+    for node in [whole, *([whole.left, whole.right] if isinstance(whole, ast.BinOp) else [])]:
+        yield from (_fixed(piece, node, each) for each in parts)
+
+
 def edits_of(
     pieces: Sequence[Piece], working: Sequence[Piece], forward: Definition | None, shape_of: ShapeOf
 ) -> Iterator[Edit]:
     """`working` are those of `pieces` that do more than hand a value on."""
     for piece in [*working, *(each for each in pieces if each not in working)]:
         yield from unread_put_to_use(piece, shape_of)
-    for kind in (exchanges, removals, constants):
+    for kind in (exchanges, removals, constants, other_variables):
         yield from (edit for piece in working for edit in kind(piece, shape_of))
     if forward is not None:
         yield from (edit for piece in working for edit in as_in_forward(piece, forward))
-    for kind in (other_variables, missing_numbers, missing_variables):
+    for kind in (missing_numbers, missing_variables):
         yield from (edit for piece in working for edit in kind(piece, shape_of))
+    if forward is not None:
+        yield from (edit for piece in working for edit in parts_of_forward(piece, forward))

@@ -21,7 +21,7 @@ from opdoctor.sandbox.probes.budget import OutOfBudget
 from opdoctor.sandbox.probes.subject import OpFailed
 from opdoctor.sandbox.probes.user_code import Definition, codes_in
 
-_WORK = 170_000_000
+_WORK = 220_000_000
 _SECANT_ROUNDS = 5
 # The share of the original error that may be left.
 _MENDED = 3e-3
@@ -123,6 +123,7 @@ def _plain(amount: float) -> float | None:
 
 @contextmanager
 def _in_place_of(node: ast.AST, replacement: ast.AST, parent: ast.AST) -> Iterator[None]:
+    usual: Any
     name, usual = next(
         (name, value)
         for name, value in ast.iter_fields(parent)

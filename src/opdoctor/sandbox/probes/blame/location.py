@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from opdoctor.sandbox.probes.agreement import LARGE, Disagreement
+from opdoctor.sandbox.probes.agreement import Disagreement
 from opdoctor.sandbox.probes.blame.clues import recomputed, unread_variables
 from opdoctor.sandbox.probes.blame.experiments import Experiments, Mend
 from opdoctor.sandbox.probes.blame.slicing import Piece, Run, names_in, observed, returned, slice_of
 from opdoctor.sandbox.probes.budget import OutOfBudget
 from opdoctor.sandbox.probes.capture import Capture, Slot, leaves
 from opdoctor.sandbox.probes.differences import scale_of
-from opdoctor.sandbox.probes.subject import OpFailed, replaced
+from opdoctor.sandbox.probes.subject import LARGE, OpFailed, replaced
 from opdoctor.sandbox.probes.user_code import definition_of
 
 # Calls that hand a value on, and so cannot be what made it wrong.
@@ -82,7 +82,7 @@ def _among(
     if pattern == "surrogate":
         return {"line": _last_to_work(pieces).line}
     inside = [slice_of(run, *exit_) for run in helpers if (exit_ := returned(run))]
-    if pattern not in _NOT_ARITHMETIC and found.subject.size < LARGE:
+    if pattern not in _NOT_ARITHMETIC - {"upstream-unused"} and found.subject.size < LARGE:
         everything = [piece for each in [pieces, *inside] for piece in each]
         mend = _mend(found, [piece for piece in shared if piece is not pieces[0]], 0) or _mend(found, everything, 1)
         if mend is not None:
@@ -144,8 +144,9 @@ def _rearranges(piece: Piece) -> bool:
 
 
 def _last_to_work(pieces: Sequence[Piece]) -> Piece:
-    simple = (each for each in pieces if not isinstance(each.statement, (ast.For, ast.While, ast.If)))
-    return next((each for each in simple if not _only_hands_on(each)), pieces[0])
+    simple = [each for each in pieces if not isinstance(each.statement, (ast.For, ast.While, ast.If))]
+    renaming = (each for each in simple[1:] if isinstance(each.expressions[0], ast.Name))
+    return next((each for each in simple if not _only_hands_on(each)), next(renaming, pieces[0]))
 
 
 def _only_calls(piece: Piece) -> bool:

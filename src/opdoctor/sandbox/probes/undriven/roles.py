@@ -109,7 +109,9 @@ def roles_of(parameter: ast.arg, definitions: Sequence[ast.AST], *, is_first: bo
     named = next((roles for pattern, roles in _BY_NAME if re.fullmatch(pattern, parameter.arg.lower())), [])
     annotation = last_name(parameter.annotation) if parameter.annotation else None
     if annotation in _BY_ANNOTATION:
-        fitting = [each for each in named if isinstance(each, Setting) and type(each.value).__name__ == annotation]
+        fitting: list[Role] = [
+            each for each in named if isinstance(each, Setting) and type(each.value).__name__ == annotation
+        ]
         return fitting or _BY_ANNOTATION[annotation]
     if uses.as_callable():
         return [_CALLABLE]
