@@ -164,6 +164,24 @@ def test_a_compiled_cell_is_checked(alone):
     assert (codes(report), report.gradients[0].values) == (["wrong-gradient"], [0.5, 2.0, 8.0])
 
 
+@pytest.mark.parametrize("function", ["Gap()", "lambda a, b: Gap()(a * 2, b * 2).sum()"])
+@pytest.mark.parametrize(("positions", "verdict"), [("0", "clean"), ("(0, 1)", "faulty")])
+def test_a_bprop_may_give_zeros_for_an_input_only_if_its_gradient_is_not_wanted(alone, function, positions, verdict):
+    program = f"""
+        import mindspore as ms
+
+        class Gap(ms.nn.Cell):
+            def construct(self, guess, target):
+                return (guess - target) ** 2
+
+            def bprop(self, guess, target, out, dout):
+                return 2 * (guess - target) * dout, ms.ops.zeros_like(target)
+
+        ms.grad({function}, {positions})(ms.Tensor([0.5, 2.0]), ms.Tensor([1.0, -1.0]))
+        """
+    assert alone(MINDSPORE, program).verdict == verdict
+
+
 def test_a_bprop_named_backward_is_noticed(alone):
     assert codes(alone(MINDSPORE, cube(MINDSPORE).replace("def bprop", "def backward")))[0] == "op-definition"
 

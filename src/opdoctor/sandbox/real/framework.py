@@ -29,6 +29,8 @@ class Framework(abc.ABC):
     fits_gradients = True
     # Whether a gradient for a tensor that needs none is an error.
     refuses_unwanted_gradients = False
+    # Whether every argument of a differentiated function seems to need a gradient, wanted or not.
+    tracks_every_argument = False
     # Set while the probes must leave alone second orders that the program does not take.
     second_order_barred = False
 

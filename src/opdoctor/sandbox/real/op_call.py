@@ -56,7 +56,7 @@ class OpCall:
         given = [(names.parameter_name(op.forward, op.own_parameters, at), each) for at, each in enumerate(args)]
         self.arguments = [Argument.of(framework, name, value) for name, value in [*given, *kwargs.items()]]
         self.inputs: list[TensorKind] = [each for argument in self.arguments for each in argument.tensors]
-        self._closely = watch.take_close_look()
+        self.closely = watch.take_close_look()
         self._before = [self._snapshot(each) for each in framework.tensors_in([args, kwargs])]
         self._saved: dict[int, Snapshot] = {}
         self._attributes: dict[str, Snapshot] = {}
@@ -67,7 +67,7 @@ class OpCall:
         self.dirty: Sequence[Any] = ()
 
     def _snapshot(self, value: Any) -> Snapshot | None:
-        if self._closely and self._framework.is_tensor(value) and np.prod(value.shape) <= _LARGEST_SNAPSHOT:
+        if self.closely and self._framework.is_tensor(value) and np.prod(value.shape) <= _LARGEST_SNAPSHOT:
             with best_effort():
                 return self._watch.lines.follow(Snapshot(self._framework, value))
         return None
@@ -133,12 +133,13 @@ class OpCall:
             details = self._located(breach.details)
             self._watch.suspect(breach.cause, details)
             # The probes pass float64, for which a backward's own casts were not written.
-            if breach.is_silent and not (self._watch.probing and breach.cause == "gradient-dtype"):
+            is_reliable = breach.cause != "gradient-dtype" if self._watch.probing else self.closely
+            if breach.is_silent and is_reliable:
                 silent_fault(breach.cause, **details)
 
     def _note_used_outputs(self, arriving: list[Any]) -> None:
         """An unused output gets zeros or None. PyTorch also passes None for an output that is no tensor."""
-        if self.capture is not None and self._closely:
+        if self.capture is not None and self.closely:
             if len(arriving) == len(self._gave_tensor):
                 arriving = list(itertools.compress(arriving, self._gave_tensor))
             arrays = self._framework.on_host(arriving)
@@ -152,7 +153,7 @@ class OpCall:
                 frames.append(frame)
                 sys.setprofile(None)
 
-        if self._closely:
+        if self.closely:
             sys.setprofile(catch_frame)
         try:
             return function(*arguments)

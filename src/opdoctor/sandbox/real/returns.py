@@ -9,7 +9,7 @@ from typing import Any
 from opdoctor.sandbox.real.framework import Framework
 
 
-@dataclass(frozen=True)
+@dataclass
 class TensorKind:
     name: str
     shape: tuple[int, ...]

@@ -23,6 +23,7 @@ from opdoctor.sandbox.real.lines import Lines
 from opdoctor.sandbox.real.nudging import Nudge
 from opdoctor.sandbox.real.op_call import Op, OpCall
 from opdoctor.sandbox.real.results import Results
+from opdoctor.sandbox.real.wants import Wants
 from opdoctor.sandbox.summary import number
 from opdoctor.sandbox.trouble import LoopStopped, fault_of, with_fault
 
@@ -52,6 +53,7 @@ class Watch:
         self._met: set[str] = set()
         self._overwrites = OverwriteWatch()
         self._mishandled: set[str] = set()
+        self._wants = Wants(framework)
         self._order = order
         self._depth = 0
         self._close_looks = _CALLS_WATCHED_CLOSELY
@@ -96,6 +98,8 @@ class Watch:
                 self._met.add(op.name)
                 with best_effort():
                     call.capture = self._capture(self._capture_into, call, args, kwargs)
+        if self.framework.tracks_every_argument and call.closely:
+            self._wants.called(call, tensors)
         with self.unreported():
             result, context = run(call)
         with best_effort():
@@ -147,6 +151,8 @@ class Watch:
         if self.probing or self._depth:
             return self._explained(run)
         line, first_here = program.current_line(), self.count_step()
+        with best_effort():
+            self._wants.pass_starting(targets or ())
         with best_effort():
             self._before_pass(roots, line, seeded, first_here)
         if self._order.get("stop_before_pass"):
@@ -218,6 +224,8 @@ class Watch:
 
     def _after_pass(self, targets: Sequence[Any] | None, returned: Any, line: int | None) -> None:
         framework = self.framework
+        if not framework.is_recording():
+            self._wants.outermost_pass_ended()
         if targets is None:
             self.results.accumulated(self._variables, line)
             results = [framework.gradient_of(tensor) for _, tensor in self._variables] if self._recorded else []

@@ -27,6 +27,7 @@ _Original = Callable[..., Any]
 
 class MindSpore(Framework):
     name = "mindspore"
+    tracks_every_argument = True
 
     def install(self, watch: Watch, order: dict[str, Any]) -> None:
         ms.set_seed(0)

@@ -35,9 +35,19 @@ def hook_ops(watch: Watch) -> None:
 def _hook_cells(watch: Watch) -> None:
     @hook(ms.nn.Cell, "__call__")
     def call_cell(original: _Original, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        cell_type: Any = type(cell)
+        is_differentiated = cell.requires_grad or watch.framework.is_recording()
+        if is_differentiated and not hasattr(cell_type, "bprop") and cell_type.__module__ == program.module.__name__:
+            _check_for_misnamed_bprop(cell_type)
+        return original(cell, *args, **kwargs) if cell.requires_grad else watched(original, cell, args, kwargs)
+
+    @hook(ms.nn.Cell, "_run_construct")
+    def run_construct(original: _Original, cell: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A cell that is itself the differentiated function starts recording only on the way here."""
+        return watched(original, cell, args, kwargs) if cell.requires_grad else original(cell, *args, **kwargs)
+
+    def watched(original: _Original, cell: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         bprop = getattr(type(cell), "bprop", None)
-        if bprop is None and type(cell).__module__ == program.module.__name__ and watch.framework.is_recording():
-            _check_for_misnamed_bprop(type(cell))
         if program.code_of(bprop) is None or ms.get_context("mode") == ms.GRAPH_MODE:
             return original(cell, *args, **kwargs)
 
