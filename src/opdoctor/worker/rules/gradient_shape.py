@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opdoctor.worker.contract import Severity
 from opdoctor.worker.facts import Facts
@@ -16,6 +17,10 @@ CAUSE = Cause(
         "`{op}` 的 {backward} 为 `{input}` 返回的梯度形状是 {got}，而 `{input}` 的形状是 {expected}。",
     ),
     Message("{remedy}", "{remedy}"),
+)
+MISREAD = Message(
+    "Paddle does not check this: the op before it misreads the gradient, or fails on it.",
+    "Paddle 不会检查这一点：它前面的算子会错误地读取该梯度，或者因此报错。",
 )
 SUM_BACK = Message(
     "The forward broadcast this input, so sum the gradient over axes {axes} to bring it back to {expected}.",
@@ -86,4 +91,10 @@ def check(facts: Facts) -> Iterator[Finding]:
     }
     for fault in faults.values():
         remedy = _remedy(_shape(fault.details.get("got")), _shape(fault.details.get("expected")))
-        yield explain(facts, fault, "gradient-shape", CAUSE, remedy=remedy)
+        finding = explain(facts, fault, "gradient-shape", CAUSE, remedy=remedy)
+        if fault.details.get("reaches_kernel"):
+            # Whether the framework raises depends on that kernel, so we claim neither.
+            shapes = {name: _shape(fault.details.get(name)) for name in ("got", "expected")}
+            message = CAUSE.message(backward="backward", op=fault.op, input=fault.details.get("input"), **shapes)
+            finding = replace(finding, message=message + MISREAD)
+        yield finding

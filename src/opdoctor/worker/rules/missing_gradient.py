@@ -83,7 +83,8 @@ DEFINE = Message("Define one that returns a gradient for each input.", "请定�
 def check(facts: Facts) -> Iterator[Finding]:
     faults = {(each.op, each.cause, str(each.details.get("input"))): each for each in facts.faults}
     for fault in faults.values():
-        if fault.cause in CAUSES:
+        is_untracked = (fault.op, "tensors-in-container", str(fault.details.get("input"))) in faults
+        if fault.cause in CAUSES and not is_untracked:
             near_miss = fault.details.get("near_miss")
             remedy = RENAME(found=near_miss) if near_miss else DEFINE
             yield explain(facts, fault, "missing-gradient", CAUSES[fault.cause], remedy=remedy)

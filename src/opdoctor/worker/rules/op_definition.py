@@ -31,6 +31,16 @@ CAUSES = {
         ),
         Message("Rename it to `{wanted}`.", "请把它重命名为 `{wanted}`。"),
     ),
+    "layer-backward": Cause(
+        Message(
+            "`{op}` is a `Layer`, whose `backward` Paddle never calls, so this gradient is never used.",
+            "`{op}` 是 `Layer`，Paddle 不会调用它的 `backward`，所以这个梯度从未生效。",
+        ),
+        Message(
+            "Move `forward` and `backward` into a `paddle.autograd.PyLayer`, and call its `apply`.",
+            "请把 `forward` 和 `backward` 移到 `paddle.autograd.PyLayer` 中，并调用它的 `apply`。",
+        ),
+    ),
     "context-misuse": Cause(
         Message(
             "The context of {framework} cannot be used as `{attribute}`.",
@@ -79,8 +89,8 @@ CAUSES = {
     ),
     "tensors-in-container": Cause(
         Message(
-            "`{input}` of `{op}` is inside a list or tuple, where {framework} does not track it.",
-            "`{op}` 的 `{input}` 位于列表或元组之中，{framework} 不会追踪它。",
+            "`{input}` of `{op}` is inside a container, where {framework} does not track it.",
+            "`{op}` 的 `{input}` 位于容器之中，{framework} 不会追踪它。",
         ),
         Message(
             "Pass and return tensors one by one: `{op}.apply(*tensors)`, and a tuple from `forward`.",

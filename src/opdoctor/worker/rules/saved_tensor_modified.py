@@ -1,5 +1,6 @@
 """A value that backward needs was overwritten after it was saved."""
 
+import ast
 from collections.abc import Iterator
 
 from opdoctor.worker.contract import Severity
@@ -16,16 +17,34 @@ CAUSE = Cause(
         "`{op}` 为反向保留了{tensor}，随后它在这里被 `{writer}` 原地修改，梯度会用修改后的值来计算。",
     ),
     Message(
-        "Make a new tensor here (`y = y + z`, not `y += z`), write only after the backward pass, or save a `clone()`.",
-        "请在这里生成新张量（写 `y = y + z` 而不是 `y += z`），或等反向结束后再修改，或者保存一份 `clone()`。",
+        "Make a new tensor here instead of writing in place, write only after the backward pass, or save a `clone()`.",
+        "请在这里生成新张量而不要原地写入，或等反向结束后再修改，或者保存一份 `clone()`。",
     ),
     {
         "saved_line": Message("`{op}` keeps it here", "`{op}` 在这里保留了它"),
         "read_line": Message("backward reads it here", "反向在这里读取它"),
     },
 )
+STEPPED = Cause(
+    Message(
+        "A parameter is updated here, after `{op}` kept it for backward, so the gradient would be computed from the "
+        "new values.",
+        "`{op}` 为反向保留了一个参数，随后该参数在这里被更新，梯度会用更新后的值来计算。",
+    ),
+    Message(
+        "Step only after every backward pass through the old values, or run the forward again after the step.",
+        "请等所有用到旧值的反向都结束后再更新参数，或在更新之后重新做一次前向。",
+    ),
+    CAUSE.related,
+)
+_STEPS = {"step", "minimize"}
 NAMED = Message("`{name}`", " `{name}`")
 UNNAMED = Message("A tensor", "一个张量")
+
+
+def _is_a_step(statement: ast.stmt | None) -> bool:
+    nodes = ast.walk(statement) if statement else ()
+    return any(isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _STEPS for node in nodes)
 
 
 @rule(
@@ -58,5 +77,8 @@ UNNAMED = Message("A tensor", "一个张量")
 def check(facts: Facts) -> Iterator[Finding]:
     by_write = {each.line: each for each in facts.faults if each.cause == "saved-tensor-modified"}
     for fault in by_write.values():
+        if _is_a_step(facts.source.statement(fault.line)):
+            yield explain(facts, fault, "saved-tensor-modified", STEPPED)
+            continue
         name = facts.source.written_at(fault.line) or facts.source.assigned_at(fault.line_of("made_line"))
         yield explain(facts, fault, "saved-tensor-modified", CAUSE, tensor=NAMED(name=name) if name else UNNAMED)

@@ -53,6 +53,14 @@ MISTAKES = {
         "RuntimeError",
         "missing-gradient",
     ),
+    "None behind exp": (
+        program(backward="return None", use="Op.apply(x.exp()).backward()"),
+        "RuntimeError",
+        "missing-gradient",
+    ),
+    "saved input returned": (program("return x", "return dy", **BEHIND_TANH), "RuntimeError", "inplace-misuse"),
+    "attribute never set": (program(backward="return dy * ctx.slope"), "OSError", "op-definition"),
+    "forward called": (program(use="Op.forward(x)"), "TypeError", "op-definition"),
     "second backward": (program(use="y = Op.apply(x)\ny.backward()\ny.backward()"), "RuntimeError", "graph-freed"),
     "static mode": (
         program(use="paddle.enable_static()\nOp.apply(paddle.static.data('a', [2]))"),
@@ -147,6 +155,19 @@ def test_right_code_that_2_6_gets_wrong_is_blamed_on_the_framework(check, code):
     report = check(code, framework="paddle", version="2.6.2")
     assert report.verdict == "environment"
     assert report.diagnoses[0].code == "framework-bug"
+
+
+@pytest.mark.parametrize(("preserved", "verdict"), [(True, "clean"), (False, "inconclusive")])
+def test_recompute_is_trusted_only_if_its_rerun_gives_the_same_result(check, preserved, verdict):
+    code = f"""
+import paddle
+from paddle.distributed.fleet.utils import recompute
+
+x = paddle.ones([64])
+x.stop_gradient = False
+recompute(paddle.nn.Dropout(0.5), x, preserve_rng_state={preserved}).sum().backward()
+"""
+    assert check(code, framework="paddle", version="3.3.1").verdict == verdict
 
 
 def test_a_gradient_without_dimensions_fits_a_parameter_of_one_element(check):

@@ -30,6 +30,8 @@ for _sample in {samples!r}:
     with _journal.diverted() as _facts:
         try:
             _outcome = _tools["evaluate"](_sample, _adapter)
+            if any(fact["kind"] == "missing-order" for fact in _facts):
+                _outcome["lacks_gradient"] = True
             if "has_second_order" in _adapter and any(_outcome.get("gradients", ())):
                 _ran = _tools["second_order"](_sample, _adapter)
                 _outcome["second_order"] = _ran and all(fact["kind"] != "missing-order" for fact in _facts)
@@ -38,8 +40,6 @@ for _sample in {samples!r}:
     for _fact in _facts:
         if _fact["kind"] in ("absent-name", "not-emulated", "framework-bug"):
             _outcome.setdefault(_fact["kind"], _fact)
-        if _fact["kind"] == "missing-order" and _fact["order"] == 1:
-            _outcome["lacks_gradient"] = True
     print("outcome:", _json.dumps(_outcome))
 """
 
@@ -68,14 +68,13 @@ def _alike(real, ours):
 
 def agrees(real, ours):
     """What only the stated version lacks or gets wrong is noted by the dialect, which then goes on."""
-    effect = ours.get("framework-bug", {}).get("effect")
     if "raises" in real or "crashes" in real:
-        noted = "absent-name" in ours or effect in ("crash", "error")
-        return noted or ("raises" in ours and ours["raises"] == real.get("raises", "RuntimeError"))
-    if effect == "wrong-result":
+        is_noted = bool(ours.keys() & {"absent-name", "framework-bug", "lacks_gradient"})
+        return is_noted or ("raises" in ours and ours["raises"] == real.get("raises", "RuntimeError"))
+    if ours.get("framework-bug", {}).get("effect") == "wrong-result":
         return True
-    if ours.get("lacks_gradient") and None in real["gradients"]:
-        return all(map(_alike, real["values"], ours["values"]))
+    if ours.get("lacks_gradient"):
+        return None in real["gradients"] and all(map(_alike, real["values"], ours["values"]))
     if "values" not in ours or "absent-name" in ours or real.get("second_order") != ours.get("second_order"):
         return False
     return all(

@@ -3,8 +3,10 @@
 # ruff: noqa: F401
 from opdoctor.sandbox.dialects.paddle import (
     autograd,
+    composites,
     conversion,
     creation,
+    distributions,
     elementwise,
     fluid,
     indexing,

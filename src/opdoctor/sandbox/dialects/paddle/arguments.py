@@ -9,6 +9,7 @@ import numpy as np
 from opdoctor.sandbox.dialects.common.handle import Handle
 from opdoctor.sandbox.dialects.paddle.core import invalid, note_recent_spelling
 from opdoctor.sandbox.engine.arrays import to_host
+from opdoctor.sandbox.engine.calls import Call
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -16,7 +17,18 @@ from opdoctor.sandbox.engine.tensor import Tensor
 def number(value: Any) -> Any:
     """A one-element tensor as a Python number, which no gradient passes through; anything else as it is."""
     value = value._tensor if isinstance(value, Handle) else value
+    if isinstance(value, Tensor) and value.requires_grad and state.call is not None:
+        _cut_off(value.origin, state.call)
     return value.item() if isinstance(value, (Tensor, np.ndarray, np.generic)) else value
+
+
+def _cut_off(origin: Call | None, call: Call) -> None:
+    """Show in the graph that `call` took only the number, so that a gradient lost here can be traced."""
+    if origin is not None and origin in call.inputs:
+        reading = Call(call.op, call.line, call.scope, call.grad_mode)
+        reading.inputs = [origin]
+        call.inputs[call.inputs.index(origin)] = reading
+        state.record(reading)
 
 
 def integers(value: Any) -> list[int]:

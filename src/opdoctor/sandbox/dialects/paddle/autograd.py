@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from opdoctor.sandbox import journal
 from opdoctor.sandbox.dialects.common import grad_mode
 from opdoctor.sandbox.dialects.common.handle import handles_in
 from opdoctor.sandbox.dialects.paddle.arguments import listed
+from opdoctor.sandbox.dialects.paddle.bugs import note_if_present
 from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export, invalid
 from opdoctor.sandbox.engine import backward as engine
 from opdoctor.sandbox.engine import ops
@@ -17,9 +18,6 @@ from opdoctor.sandbox.engine.nodes import Node
 from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.profiles.store import HIGHEST_MEASURED_ORDER
 from opdoctor.sandbox.trouble import with_fault
-
-# The `Call.variant` of a PyLayer that marked an output as non-differentiable.
-HAS_MARKED_OUTPUT = "non_differentiable_output"
 
 _FLUID = ("paddle.fluid.dygraph", "paddle.fluid.dygraph.base", "paddle.base.dygraph")
 export(*(f"{module}.no_grad" for module in ("paddle", "paddle.autograd", *_FLUID)))(grad_mode.NoGrad)
@@ -36,27 +34,24 @@ def _note_missing_orders(done: engine.Pass) -> None:
         highest = None if derived.custom is not None else profile.highest_order(key)
         if highest is None or highest >= HIGHEST_MEASURED_ORDER:
             continue
+        if highest == 0 and done.targets is None and profile.order_failure(key) == "later_pass":
+            # Orders are measured with `grad`, which refuses a recurrent layer that `backward` goes through.
+            highest = 1
         prepares_next = done.create_graph and profile.order_failure(key) == "create_graph"
         if derived.order + prepares_next > highest:
             where = {"line": derived.line, "pass_line": done.call.line}
             journal.note("missing-order", op=derived.op, key=key, order=highest + 1, **where)
 
 
-def _note_crashes_of_grad(done: engine.Pass) -> None:
-    behaviour = "grad_with_non_differentiable_output"
-    if dialect.profile.behaviour(behaviour) == "crashes":
-        for call in done.derivatives:
-            if call.variant == HAS_MARKED_OUTPUT:
-                journal.note("framework-bug", behaviour=behaviour, op=call.op, effect="crash", line=done.call.line)
-
-
 @contextlib.contextmanager
-def _kind_of_pass(*, accumulating: bool) -> Iterator[None]:
-    outer, dialect.accumulating = dialect.accumulating, accumulating
+def _running(kind: Literal["backward", "grad"]) -> Iterator[None]:
+    outer, dialect.running_pass = dialect.running_pass, kind
     try:
+        if outer == kind == "grad":
+            note_if_present("grad_inside_grad_is_right", "paddle.grad")
         yield
     finally:
-        dialect.accumulating = outer
+        dialect.running_pass = outer
 
 
 def _tensors(value: Any, role: str) -> list[Tensor]:
@@ -86,7 +81,7 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool = False)
         if seed is not None and seed.shape != root.shape:
             raise AssertionError(f"Tensor shape not match: {list(seed.shape)} for a tensor of {list(root.shape)}")
     accumulates = dialect.profile.behaviour("second_backward_through_new_graph") == [5]
-    with _kind_of_pass(accumulating=True):
+    with _running("backward"):
         done = engine.backward(roots, seeds, retain_graph=retain_graph)
     if not accumulates:
         for node, gradient in done.received:
@@ -102,8 +97,16 @@ class BackwardStrategy:
 
 
 def _tensor_backward(
-    self: PaddleTensor, grad_tensor: Any = None, retain_graph: bool = False, *, backward_strategy: Any = None
+    self: PaddleTensor,
+    grad_tensor: Any = None,
+    retain_graph: bool = False,
+    *,
+    backward_strategy: Any = None,
+    **others: Any,
 ) -> None:
+    unknown = others.keys() - {"dump_backward_graph_path"}
+    if unknown:
+        raise TypeError(f"backward() got an unexpected keyword argument {min(unknown)!r}")
     backward(self, None if isinstance(grad_tensor, BackwardStrategy) else grad_tensor, retain_graph)
 
 
@@ -131,12 +134,11 @@ def grad(
         raise RuntimeError("(AlreadyExists) inputs contain a duplicate tensor.")
     blocked = [each._tensor for each in handles_in(list(no_grad_vars) if type(no_grad_vars) is set else no_grad_vars)]
     seeds = _seeds(grad_outputs, roots)
-    with _kind_of_pass(accumulating=False):
+    with _running("grad"):
         done = engine.backward(
             roots, seeds, targets=targets, retain_graph=True, create_graph=create_graph, blocked=blocked
         )
     _note_missing_orders(done)
-    _note_crashes_of_grad(done)
     for position, result in enumerate(done.results):
         if result is None and not allow_unused:
             error = invalid(f"The {position}-th input does not appear in the backward graph; see allow_unused.")

@@ -8,7 +8,7 @@ import inspect
 import weakref
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
@@ -134,8 +134,8 @@ class PaddleDialect(Dialect):
     chose_static = False
     has_zero_dim = True
     keeps_inner_gradients = False
-    # Whether the pass that is running is a `backward()`, which works on the graph itself and not on a copy.
-    accumulating = False
+    # The innermost pass that is running. `backward` works on the graph itself, and `grad` on a copy.
+    running_pass: Literal["backward", "grad"] | None = None
 
     def __init__(self) -> None:
         super().__init__("paddle", PaddleTensor, PaddlePolicy())

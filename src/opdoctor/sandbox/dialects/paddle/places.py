@@ -147,6 +147,16 @@ class InputSpec:
         self.shape, self.dtype, self.name, self.stop_gradient = shape, dtype, name, stop_gradient
 
 
+@export("paddle.set_flags")
+def set_flags(flags: dict[str, Any]) -> None:
+    """Those that tune memory, determinism or checks change no gradient."""
+    for name in flags:
+        if not any(
+            word in name for word in ("cudnn", "deterministic", "memory", "allocator", "nan_inf", "stack_level")
+        ):
+            not_emulated("paddle.set_flags", argument=name)
+
+
 @export("paddle.jit.to_static", "paddle.jit.not_to_static")
 def to_static(function: Any = None, input_spec: Any = None, build_strategy: Any = None, **options: Any) -> Any:
     """The function stays eager, which gives the same numbers."""

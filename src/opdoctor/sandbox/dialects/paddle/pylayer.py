@@ -11,7 +11,6 @@ from opdoctor.sandbox import accidents, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomOp
 from opdoctor.sandbox.dialects.common.handle import Handle, handles_in
 from opdoctor.sandbox.dialects.common.saved import SavedValues
-from opdoctor.sandbox.dialects.paddle.autograd import HAS_MARKED_OUTPUT
 from opdoctor.sandbox.dialects.paddle.context import PyLayerContext
 from opdoctor.sandbox.dialects.paddle.core import dialect, export, invalid
 from opdoctor.sandbox.dialects.paddle.pylayer_backward import PyLayerCall, Slot
@@ -170,8 +169,6 @@ def _connect(call: PyLayerCall, outputs: Sequence[Handle]) -> list[Handle]:
         if not any(each is other for other in copied)
     ]
     marked = [each for each in call.context._non_differentiable if isinstance(each, Handle)]
-    if marked:
-        call.call.variant = HAS_MARKED_OUTPUT
     connected = call.connect(
         inputs,
         outputs,

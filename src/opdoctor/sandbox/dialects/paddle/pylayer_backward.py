@@ -13,7 +13,7 @@ from opdoctor.sandbox import journal, program
 from opdoctor.sandbox.dialects.common.custom_op import CustomCall, OpInput
 from opdoctor.sandbox.dialects.common.handle import Handle
 from opdoctor.sandbox.dialects.paddle.absent_gradients import pass_none_back
-from opdoctor.sandbox.dialects.paddle.bugs import note_bug
+from opdoctor.sandbox.dialects.paddle.bugs import has_bug, note_bug
 from opdoctor.sandbox.dialects.paddle.context import PyLayerContext
 from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, invalid, is_refused
 from opdoctor.sandbox.dialects.paddle.returned_inputs import ReturnedInput
@@ -27,6 +27,8 @@ from opdoctor.sandbox.engine.tensor import Shape, Tensor
 from opdoctor.sandbox.trouble import fault_of
 
 _RETAINED_BUG = "second_backward_into_retained_custom_op"
+_MARKED_BUG = "grad_with_non_differentiable_output"
+_UNUSED_BUG = "grad_with_unused_output_is_right"
 _LIST_BUG = "list_input_gradients"
 _OTHER_FRAMEWORKS_NAMES = ("bprop", "vjp", "grad", "gradient")
 
@@ -71,8 +73,7 @@ class PyLayerCall(CustomCall):
     def pull_back(self, incoming: list[Tensor | None]) -> list[Tensor | None]:
         if self.op.backward is None:
             raise self._no_backward()
-        if self.released and not state.precise and dialect.profile.behaviour(_RETAINED_BUG) == "crashes":
-            note_bug(_RETAINED_BUG, self.op.name)
+        self._note_crashes(incoming)
         arguments = self._arguments(incoming)
         try:
             returned = self.run_backward(self.op.backward, self.context, *arguments, gradients=len(arguments))
@@ -83,6 +84,14 @@ class PyLayerCall(CustomCall):
         values = self._one_per_slot(returned)
         self.unanswered = {slot.name for slot, value in zip(self.slots, values) if value is None}
         return [gradient for slot, value in zip(self.slots, values) for gradient in self._gradients(slot, value)]
+
+    def _note_crashes(self, incoming: list[Tensor | None]) -> None:
+        if self.released and not state.precise and dialect.profile.behaviour(_RETAINED_BUG) == "crashes":
+            note_bug(_RETAINED_BUG, self.op.name)
+        if dialect.running_pass == "grad" and self.context._materialize and any(each is None for each in incoming):
+            marked = self.context._non_differentiable and dialect.profile.behaviour(_MARKED_BUG) == "crashes"
+            if has_bug(_UNUSED_BUG):
+                note_bug(_MARKED_BUG if marked else _UNUSED_BUG, self.op.name)
 
     def _arguments(self, incoming: list[Tensor | None]) -> list[Any]:
         handles: list[Any] = []
@@ -156,7 +165,8 @@ class PyLayerCall(CustomCall):
             # Paddle takes either for the other, so a probe should too.
             gradient = ops.reshape(gradient, node.shape) if state.precise else gradient
         elif gradient.shape != node.shape:
-            self.fault("gradient-shape", input=given.name, expected=list(node.shape), got=list(gradient.shape))
+            shapes = {"expected": list(node.shape), "got": list(gradient.shape)}
+            self.fault("gradient-shape", input=given.name, reaches_kernel=not isinstance(node, Leaf), **shapes)
         if gradient.dtype != node.dtype and not state.precise:
             self._check_dtype(given, node, gradient)
         return gradient
@@ -173,21 +183,20 @@ class PyLayerCall(CustomCall):
     def _pull_back(self, pullback: Pullback, incoming: list[Tensor | None]) -> Sequence[Tensor | None]:
         """Listeners hear what backward returned; this is what the ops before it then receive."""
         results = super()._pull_back(pullback, incoming)
-        self.released = self.released or dialect.accumulating
+        self.released = self.released or dialect.running_pass == "backward"
         for returned, input_at, output_at in self.returned_inputs:
             if not state.precise and _differ(incoming[output_at], results[input_at]):
                 returned.note_changed_gradient()
-        rest = iter(results)
-        received: list[Tensor | None] = []
         for slot in self.slots:
             if len(slot.inputs) > 1 and not all(slot.stopped) and dialect.profile.behaviour(_LIST_BUG)[0] is None:
                 self.note_framework_bug(_LIST_BUG)
-            for given, stopped, node, origin in zip(slot.inputs, slot.stopped, slot.nodes, slot.origins):
-                gradient = next(rest)
-                if gradient is None and not stopped and given.name in self.unanswered and not isinstance(node, Leaf):
-                    pass_none_back(self, given.name, origin)
-                received.append(_received(node, gradient))
-        return received
+        inputs = [each for slot in self.slots for each in zip(slot.inputs, slot.stopped, slot.nodes, slot.origins)]
+        # One call, such as `topk`, may have made several of the inputs.
+        served = {origin for (*_, origin), gradient in zip(inputs, results) if gradient is not None}
+        for given, stopped, node, origin in inputs:
+            if given.name in self.unanswered and not (stopped or origin in served or isinstance(node, Leaf)):
+                pass_none_back(self, given.name, origin)
+        return [_received(node, gradient) for (_, _, node, _), gradient in zip(inputs, results)]
 
     def note_framework_bug(self, behaviour: str) -> None:
         """Paddle loses a gradient here. We pass it on, so that what follows from the loss is not blamed on the user."""

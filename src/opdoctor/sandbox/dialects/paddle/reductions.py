@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opdoctor.sandbox.dialects.paddle.arguments import axes, number
-from opdoctor.sandbox.dialects.paddle.core import api, dialect, is_refused
+from opdoctor.sandbox.dialects.paddle.core import api, dialect, is_refused, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import converted, dtype_of, require_numbers
 from opdoctor.sandbox.dialects.paddle.indexing import gather
 from opdoctor.sandbox.engine import dtypes, ops
@@ -212,12 +212,17 @@ def bincount(x: Tensor, weights: Any = None, minlength: int = 0) -> Tensor:
 
 @api("paddle.trapezoid", method=True)
 def trapezoid(y: Tensor, x: Any = None, dx: Any = None, axis: int = -1) -> Tensor:
-    """Paddle builds this from `gather`, and so shares its faults."""
+    variant("gather")
+    return ops.reduce_sum(trapezoid_areas(y, x, dx, axis), -1)
+
+
+def trapezoid_areas(y: Tensor, x: Any, dx: Any, axis: int) -> Tensor:
+    """Along the last axis. Paddle builds these with `gather`, and so shares its faults."""
     count = y.shape[ops.axis_of(axis, y.ndim)]
     positions = ops.from_array(np.arange(count), dtypes.INT64)
     pairs = gather(y, positions[1:], axis) + gather(y, positions[:-1], axis)
     steps = (1.0 if dx is None else dx) if x is None else ops.diff(ops.move_axis(x, axis, -1) if x.ndim > 1 else x)
-    return ops.reduce_sum(ops.move_axis(pairs, axis, -1) * steps * 0.5, -1)
+    return ops.move_axis(pairs, axis, -1) * steps * 0.5
 
 
 @api("paddle.histogram", method=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import to_host
 from opdoctor.sandbox.engine.nodes import Node
 from opdoctor.sandbox.engine.tensor import Tensor
+from opdoctor.sandbox.trouble import not_emulated
 
 
 @export("paddle.Size")
@@ -59,6 +60,17 @@ class _ElementCount(int):
         if dialect.profile.behaviour("size_is_callable") is not True:
             journal.note("absent-name", name="Tensor.size()", line=program.current_line())
         return self.shape if dim is None else self.shape[dim]
+
+
+class GradNode:
+    def __init__(self, op: str) -> None:
+        self._op = op
+
+    def __repr__(self) -> str:
+        return f"<GradNode of {self._op}>"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        not_emulated(f"paddle.Tensor.grad_fn.{name}")
 
 
 class HookHandle:
@@ -163,6 +175,14 @@ def _reversed_axes(x: Tensor) -> Tensor:
     return ops.permute(x, range(x.ndim)[::-1])
 
 
+def _grad_fn(self: PaddleTensor) -> GradNode | None:
+    """A tensor that was made from nothing has one too, whether or not it needs a gradient."""
+    origin = self._tensor.origin
+    is_computed = origin is not None and bool(origin.inputs)
+    return None if is_computed and not self._tensor.requires_grad else GradNode(origin.op if origin else "leaf")
+
+
+_attribute("grad_fn", _grad_fn)
 _attribute("shape", _shape)
 _attribute("size", _size)
 _attribute("ndim", lambda self: self._tensor.ndim)

@@ -162,7 +162,10 @@ def split(input: Tensor, num_or_sections: Any, dim: Any = -1) -> list[Tensor]:
 def gather(input: Tensor, index: Tensor, overwrite: bool = True) -> Tensor:
     """With `overwrite`, a row that is read twice keeps only the last gradient."""
     accumulates = not overwrite or dialect.profile.behaviour("gather_duplicate_gradient")[0] == 2
-    return ops.index_select(input, 0, indexing.index_vector(index), accumulate_gradient=accumulates)
+    result = ops.index_select(input, 0, indexing.index_vector(index), accumulate_gradient=accumulates)
+    if accumulates or len(set(integers(index))) == index.size:
+        return result
+    return noting_in_backward("gather_duplicate_gradient", "gather", result)
 
 
 @layer("scatter")

@@ -1,5 +1,13 @@
 """`paddle.nn`, with its functions and initialisers."""
 
-from opdoctor.sandbox.dialects.paddle.nn import containers, norm_layers, recurrent, stateless, transformer, weighted
+from opdoctor.sandbox.dialects.paddle.nn import (
+    containers,
+    norm_layers,
+    recurrent,
+    stateless,
+    transformer,
+    utils,
+    weighted,
+)
 
-__all__ = ["containers", "norm_layers", "recurrent", "stateless", "transformer", "weighted"]
+__all__ = ["containers", "norm_layers", "recurrent", "stateless", "transformer", "utils", "weighted"]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opdoctor.sandbox.dialects.paddle.bugs import noting_in_backward
 from opdoctor.sandbox.dialects.common.binding import Saves
 from opdoctor.sandbox.dialects.common.dialect import F
 from opdoctor.sandbox.dialects.paddle.arguments import integers, number
+from opdoctor.sandbox.dialects.paddle.bugs import noting_in_backward
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import converted, require_float, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.elementwise import unary

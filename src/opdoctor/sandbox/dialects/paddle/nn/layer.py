@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from opdoctor.sandbox import program
+from opdoctor.sandbox.dialects.common.handle import handles_in
 from opdoctor.sandbox.dialects.common.module_tree import ModuleTree
 from opdoctor.sandbox.dialects.paddle.conversion import overwrite
 from opdoctor.sandbox.dialects.paddle.core import PaddleTensor, dialect, export, note_device
@@ -16,6 +20,7 @@ from opdoctor.sandbox.dialects.paddle.dtypes import dtype_of, get_default_dtype
 from opdoctor.sandbox.dialects.paddle.nn.parameters import Parameter, create_parameter
 from opdoctor.sandbox.dialects.paddle.places import is_device
 from opdoctor.sandbox.dialects.paddle.tensor import HookHandle, clear_gradient
+from opdoctor.sandbox.trouble import silent_fault
 
 _WORD_START = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 
@@ -56,6 +61,8 @@ class Layer(ModuleTree):
             replaced = hook(self, inputs)
             inputs = inputs if replaced is None else replaced if isinstance(replaced, tuple) else (replaced,)
         outputs = self.forward(*inputs, **kwargs)
+        if "backward" in vars(type(self)) and any(each._tensor.requires_grad for each in handles_in(outputs)):
+            _note_ignored_backward(type(self).__name__, vars(type(self))["backward"])
         for hook in self._forward_post_hooks:
             replaced = hook(self, inputs, outputs)
             outputs = outputs if replaced is None else replaced
@@ -196,6 +203,19 @@ class Layer(ModuleTree):
         children = [f"({name}): {child!r}".replace("\n", "\n  ") for name, child in self.named_children()]
         body = "".join(f"\n  {child}" for child in children) + "\n" * bool(children)
         return f"{type(self).__name__}({self.extra_repr()}{body})"
+
+
+@functools.cache
+def _note_ignored_backward(layer: str, backward: Any) -> None:
+    """Trainers have a `backward` too, but theirs returns no gradient, and the program calls it."""
+    line = program.definition_line(backward)
+    nodes = list(ast.walk(program.tree()))
+    calls = [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "backward"]
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef) and node.lineno == line and len(node.args.args) > 1:
+            returns = any(isinstance(each, ast.Return) and each.value for each in ast.walk(node))
+            if returns and not any(call.args or call.keywords for call in calls):
+                silent_fault("layer-backward", op=layer, line=line)
 
 
 dialect.namespace.alias("paddle.nn.layer", "paddle.nn")

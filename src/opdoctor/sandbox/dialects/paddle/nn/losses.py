@@ -212,3 +212,30 @@ def triplet_margin_loss(
 ) -> Tensor:
     variant("norm")
     return ops.triplet_margin_loss(input, positive, negative, margin, p, epsilon, swap, reduction)
+
+
+@functional("poisson_nll_loss")
+def poisson_nll_loss(
+    input: Tensor,
+    label: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    epsilon: float = 1e-8,
+    reduction: str = "mean",
+) -> Tensor:
+    variant("exp" if log_input else "log")
+    return ops.poisson_nll_loss(input, label, log_input, full, epsilon, reduction)
+
+
+@functional("multi_label_soft_margin_loss")
+def multi_label_soft_margin_loss(input: Tensor, label: Tensor, weight: Any = None, reduction: str = "mean") -> Tensor:
+    variant("log_sigmoid")
+    return ops.multilabel_soft_margin_loss(input, label, weight, reduction)
+
+
+@functional("dice_loss")
+def dice_loss(input: Tensor, label: Tensor, epsilon: float = 1e-05) -> Tensor:
+    variant("divide")
+    marks = ops.cast(ops.one_hot(ops.squeeze(label, [-1]), input.shape[-1]), input.dtype)
+    inner = list(range(1, input.ndim))
+    return ops.mean(1 - 2 * ops.reduce_sum(input * marks, inner) / (ops.reduce_sum(input + marks, inner) + epsilon))

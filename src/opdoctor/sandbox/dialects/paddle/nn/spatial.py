@@ -231,3 +231,22 @@ def fold(
     x: Tensor, output_sizes: Any, kernel_sizes: Any, strides: Any = 1, paddings: Any = 0, dilations: Any = 1
 ) -> Tensor:
     return ops.fold(x, per_axis(output_sizes, 2), kernel_sizes, strides, _patch_padding(paddings), dilations)
+
+
+@functional("zeropad2d")
+def zeropad2d(x: Tensor, padding: Any, data_format: str = "NCHW") -> Tensor:
+    return pad(x, padding, data_format=data_format)
+
+
+@functional("max_unpool2d")
+def max_unpool2d(x: Tensor, indices: Tensor, kernel_size: Any, stride: Any = None) -> Tensor:
+    return ops.max_unpool(x, indices, per_axis(kernel_size, 2), per_axis(stride or kernel_size, 2))
+
+
+@functional("temporal_shift")
+def temporal_shift(x: Tensor, seg_num: int, shift_ratio: float = 0.25) -> Tensor:
+    """The first share of the channels is read from the frame before, and the second from the frame after."""
+    first, second = int(x.shape[1] * shift_ratio), int(x.shape[1] * 2 * shift_ratio)
+    clips = ops.pad(ops.reshape(x, (-1, seg_num, *x.shape[1:])), [(1, 1), (0, 0), (0, 0), (0, 0)])
+    parts = [clips[:, :-2, :first], clips[:, 2:, first:second], clips[:, 1:-1, second:]]
+    return ops.reshape(ops.concat(parts, 2), x.shape)

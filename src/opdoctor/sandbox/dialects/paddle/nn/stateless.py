@@ -65,6 +65,9 @@ _WITH_SETTINGS = {
     "MarginRankingLoss": "margin_ranking_loss margin reduction",
     "HingeEmbeddingLoss": "hinge_embedding_loss margin reduction",
     "CosineEmbeddingLoss": "cosine_embedding_loss margin reduction",
+    "PoissonNLLLoss": "poisson_nll_loss log_input full epsilon reduction",
+    "MultiLabelSoftMarginLoss": "multi_label_soft_margin_loss weight reduction",
+    "MaxUnPool2D": "max_unpool2d kernel_size stride",
     "SoftMarginLoss": "soft_margin_loss reduction",
     "TripletMarginLoss": "triplet_margin_loss margin p epsilon swap reduction",
     "AvgPool1D": "avg_pool1d kernel_size stride padding exclusive ceil_mode",
@@ -108,6 +111,8 @@ for _name, _recipe in {**_ACTIVATIONS, **_WITH_SETTINGS}.items():
     _function, *_positional = _recipe.split()
     _members = {"_function": _function, "_positional": _positional, "__module__": __name__}
     export(f"paddle.nn.{_name}")(type(_name, (_Stateless,), _members))
+for _name in ("MSELoss", "L1Loss", "BCELoss", "NLLLoss"):
+    dialect.namespace.add(f"paddle.fluid.dygraph.{_name}", dialect.namespace.objects[f"paddle.nn.{_name}"])
 
 
 @export("paddle.nn.Identity")

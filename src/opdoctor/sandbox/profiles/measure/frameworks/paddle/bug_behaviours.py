@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from ...behaviours import behaviour
+from .custom_op_behaviours import op
 from .eager import api, constant, fluid, leaf
 from .value_behaviours import slope
 
@@ -96,3 +97,20 @@ def activation_of_scale_is_right() -> bool:
 def inference_dropout_gradient_is_right() -> bool:
     settings = {"is_test": True} if fluid else {"training": False, "mode": "downscale_in_infer"}
     return matches(slope(lambda x: api("dropout")(x, 0.25, **settings), [1]), [0.75])
+
+
+@behaviour
+def grad_with_unused_output_is_right() -> bool:
+    x = leaf([1])
+    return matches(paddle.grad(op(lambda ctx, x: (x * 2, x * 3), lambda ctx, used, unused: used * 2)(x)[0], x)[0], 2)
+
+
+@behaviour
+def grad_inside_grad_is_right() -> bool:
+    def backward(ctx: Any, dy: Any) -> Any:
+        with paddle.enable_grad():
+            inner = leaf([1])
+            return paddle.grad(inner * 2, inner, dy)[0]
+
+    x = leaf([1])
+    return matches(paddle.grad(op(lambda ctx, x: x * 2, backward)(x), x)[0], 2)

@@ -76,7 +76,7 @@ _UNARY = (
     "round", "rsqrt", "sigmoid", "sign", "sin", "softmax", "softplus", "sqrt", "square", "sum", "tanh",
 )  # fmt: skip
 _PRODUCERS: dict[str, Callable[[Any], Any]] = {
-    **{name: lambda x, name=name: api(name)(x) for name in _UNARY},  # type: ignore[misc]
+    **{name: lambda x, name=name: api(name)(x) for name in _UNARY},
     "cast": lambda x: x.astype("float64"),
     "clip": lambda x: x.clip(0, 1),
     "concat": lambda x: paddle.concat([x, x]),

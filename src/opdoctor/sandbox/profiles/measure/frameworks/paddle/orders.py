@@ -35,9 +35,12 @@ FLUID_NAMES = {
     "kl_div": "kldiv_loss",
     "local_response_norm": "lrn",
 }
+FLUID_LAYERS = {"l1_loss": "L1Loss", "nll_loss": "NLLLoss", "binary_cross_entropy": "BCELoss"}
 
 
 def op(name: str) -> Any:
+    if IS_FLUID and name in FLUID_LAYERS:
+        return getattr(fluid.dygraph, FLUID_LAYERS[name])()
     return api(name, FLUID_NAMES.get(name))
 
 
@@ -119,6 +122,8 @@ EVERY_VERSION = {
     "elementwise_pow": sample(lambda x, y: x**y),
     "neg": sample(lambda x: -x),
     "getitem": sample(lambda x: x[1:]),
+    "nll_loss": sample(lambda x: op("nll_loss")(x, indices(0, 2, 1))),
+    "binary_cross_entropy": sample(lambda x: op("binary_cross_entropy")(x, ones(3, 3))),
     "mean_all": sample(lambda x: api("mean")(x)),
     "add_n": sample(lambda x, y: op("add_n")([x, y])),
     "concat": sample(lambda x, y: op("concat")([x, y])),
@@ -178,10 +183,14 @@ AFTER_FLUID = {
     **named(op, "glu", IMAGES),
     **on_matrix("i0 i1 nan_to_num nansum nanmean diag_embed"),
     **on_matrix("repeat_interleave", 2, 1),
+    **on_matrix("crop", [1, 1]),
+    **named(op, "temporal_shift", (2, 4, 2, 2), then=(2,)),
+    "reduce_as": sample(lambda x: op("reduce_as")(x, ones(3)), (3, 3)),
+    "max_unpool2d": sample(lambda x: op("max_unpool2d")(x, paddle.zeros([1, 1, 1, 1], "int32"), 2), (1, 1, 1, 1)),
     **named(op, "logaddexp hypot heaviside copysign soft_margin_loss", MATRIX, MATRIX),
     **named(op, "margin_ranking_loss", MATRIX, MATRIX, MATRIX),
     "expand_as": sample(lambda x: x.expand_as(ones(3, 3)), (1, 3)),
-    **named(op, "meshgrid", VECTOR, VECTOR),
+    "meshgrid": sample(lambda x, y: op("meshgrid")([x, y]), VECTOR, VECTOR),
     **named(op, "maxout pixel_unshuffle channel_shuffle", IMAGES, then=(2,)),
     **named(op, "max_pool3d avg_pool3d adaptive_avg_pool3d adaptive_max_pool3d", VOLUMES, then=(2,)),
     **named(op, "adaptive_max_pool1d", (2, 2, 4), then=(2,)),
@@ -215,8 +224,6 @@ AFTER_FLUID = {
     "put_along_axis": sample(lambda x, y: paddle.put_along_axis(x, labels(), y, 1), MATRIX, (3, 1)),
     "put_along_axis_add": sample(lambda x, y: paddle.put_along_axis(x, labels(), y, 1, "add"), MATRIX, (3, 1)),
     "embedding": sample(lambda weight: op("embedding")(indices(0, 2), weight)),
-    "nll_loss": sample(lambda x: op("nll_loss")(x, indices(0, 2, 1))),
-    "binary_cross_entropy": sample(lambda x: op("binary_cross_entropy")(x, ones(3, 3))),
     "batch_norm": sample(lambda x: paddle.nn.BatchNorm2D(2)(x), IMAGES),
     "instance_norm": sample(lambda x: paddle.nn.InstanceNorm2D(2)(x), IMAGES),
     "group_norm": sample(lambda x: paddle.nn.GroupNorm(1, 2)(x), IMAGES),
