@@ -3,6 +3,7 @@
 import ast
 import functools
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from opdoctor.worker.rules import kernel_fault, unsupported_in_environment
 from opdoctor.worker.ruling import known_bugs
 
 DIALECTS = Path(sandbox.__file__).parent / "dialects"
+MAY_REPORT = re.compile(r"\bnot(e|ing)_|framework.bug|kernel-rule|\"unsupported\"")
 
 
 @functools.cache
@@ -44,7 +46,8 @@ def strings_of(value, function, package):
 
 class Package:
     def __init__(self, folder):
-        modules = [ast.parse(path.read_text(encoding="utf-8")) for path in folder.rglob("*.py")]
+        sources = [path.read_text(encoding="utf-8") for path in folder.rglob("*.py")]
+        modules = [ast.parse(source) for source in sources if MAY_REPORT.search(source)]
         self.statements = [statement for module in modules for statement in module.body]
         self.functions = [node for module in modules for node in ast.walk(module) if isinstance(node, ast.FunctionDef)]
 

@@ -212,5 +212,6 @@ def check(facts: Facts) -> Iterator[Finding]:
         details = fault.details
         aspect = ASPECTS.get(str(details.get("what")), ASPECTS["shape"])
         broken = BROKEN_RULES.get(str(details.get("rule")), NOT_ALLOWED)
-        wording = {"aspect": aspect, "broken": broken.message(name=details.get("name")), "remedy": broken.advice}
-        yield explain(facts, fault, "kernel-fault", CAUSES[fault.cause], **wording)
+        what = broken.message(name=details.get("name"))
+        cause = CAUSES[fault.cause]
+        yield explain(facts, fault, "kernel-fault", cause, aspect=aspect, broken=what, remedy=broken.advice)

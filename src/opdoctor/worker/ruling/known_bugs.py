@@ -108,6 +108,23 @@ BUGS = {
         Message("a gradient in inference mode", "推理模式下求梯度"),
         Message("Leave dropout out there.", "请在那里去掉 dropout。"),
     ),
+    "grad_with_unused_output_is_right": Bug(
+        Message(
+            "`paddle.grad` through a PyLayer with an unused output", "用 `paddle.grad` 经过有未使用输出的 PyLayer "
+        ),
+        Message("Call `backward()` instead.", "请改用 `backward()`。"),
+    ),
+    "grad_inside_grad_is_right": Bug(
+        Message(
+            "a `paddle.grad` inside a backward that another one is running",
+            "由 `paddle.grad` 触发的反向中再次调用 `paddle.grad` ",
+        ),
+        Message("Start the outer pass with `backward()`.", "请用 `backward()` 发起外层的反向。"),
+    ),
+    "gather_duplicate_gradient": Bug(
+        Message("the gradient of a repeated index, which it does not add up", "对重复的下标求梯度（它不会累加）"),
+        Message("Pass `overwrite=False`.", "请传入 `overwrite=False`。"),
+    ),
     "second_order_through_out": Bug(
         Message(
             "a second order through a bprop's `out`, which it takes for a constant",

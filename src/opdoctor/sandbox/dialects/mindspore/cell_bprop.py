@@ -92,16 +92,33 @@ def _parameters_used(cell: Any) -> Iterator[list[Parameter]]:
 
 
 def _check_own_parameters(call: BpropCall, cell: Any, used: list[Parameter]) -> None:
-    if not used or not state.grad_enabled:
+    """A parameter that the forward reads silently gets zeros; one that the bprop reads is refused by some versions."""
+    if not Tape.active or not state.grad_enabled:
         return
     line = program.definition_line(cell.bprop)
     wanted = [each for each in used if each._tensor.requires_grad]
-    kind = dialect.refusal("bprop_own_parameter_gradient" if wanted else "bprop_reads_own_parameter")
-    if kind is not None and (wanted or call.node is not None):
+    kind = dialect.refusal("bprop_reads_own_parameter")
+    refused = _refused_parameter(cell) if kind is not None and (wanted or call.node is not None) else None
+    if kind is not None and refused is not None:
         error = kind("The user defined 'bprop' function does not support using Parameter.")
-        raise call.failure(error, "own-parameter", parameter=(wanted or used)[0].name, line=line)
+        raise call.failure(error, "own-parameter", parameter=(wanted or [refused])[0].name, line=line)
     for parameter in wanted:
         call.fault("own-parameter", parameter=parameter.name, line=line)
+
+
+def _refused_parameter(cell: Any) -> Parameter | None:
+    """Graph mode refuses any of the cell's parameters in a bprop, and PyNative only those it holds directly."""
+    mentioned = _attribute_paths(program.definition_line(cell.bprop))
+    held = cell.parameters_and_names(expand=dialect.is_compiling)
+    return next((parameter for path, parameter in held if path in mentioned), None)
+
+
+@functools.cache
+def _attribute_paths(line: int | None) -> set[str]:
+    """For the method defined at `line`, what follows `self.` in each attribute that it mentions."""
+    methods = [node for node in ast.walk(program.tree()) if isinstance(node, ast.FunctionDef) and node.lineno == line]
+    attributes = (node for method in methods for node in ast.walk(method) if isinstance(node, ast.Attribute))
+    return {text.removeprefix("self.") for text in map(ast.unparse, attributes) if text.startswith("self.")}
 
 
 @functools.cache

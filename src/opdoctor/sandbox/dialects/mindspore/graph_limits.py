@@ -83,15 +83,15 @@ def check_export(tensor: Tensor) -> None:
 
 def _check_use_of_export() -> None:
     """A tensor rebuilt from the array can be the graph's result, but an op that reads it reads garbage."""
-    inner, *outer = [*program.frames()][: -dialect.frames_outside_graph or None] or [None]
-    if inner is None:
+    inside = [*program.frames()][: -dialect.frames_outside_graph or None]
+    if not inside:
         return
-    line = inner.f_lineno
+    line = inside[0].f_lineno
     statements = (node for node in ast.walk(program.tree()) if isinstance(node, (ast.Return, ast.Assign)))
     for statement in statements:
         if statement.lineno <= line <= (statement.end_lineno or 0) and statement.value is not None:
             rebuilt = [node for node in ast.walk(statement.value) if _builds_tensor(node)]
-            is_result = isinstance(statement, ast.Return) and rebuilt == [statement.value] and not outer
+            is_result = isinstance(statement, ast.Return) and rebuilt == [statement.value] and len(inside) == 1
             if rebuilt and not is_result:
                 _note_eager_needed("asnumpy", line)
 

@@ -22,9 +22,14 @@ def hazards(definition: ast.FunctionDef) -> Iterator[tuple[str, int]]:
         elif isinstance(node, ast.For):
             if _only_repeats(node):
                 yield "hybrid_repetition_is_right", node.lineno
-            for statement in node.body:
+            for statement in _unconditional(node):
                 if _reduces_to_vector(statement, ast.unparse(node.target)):
                     yield "hybrid_row_sum_is_right", statement.lineno
+
+
+def _unconditional(loop: ast.For) -> Iterator[ast.stmt]:
+    for statement in loop.body:
+        yield from _unconditional(statement) if isinstance(statement, ast.For) else [statement]
 
 
 def _only_repeats(loop: ast.For) -> bool:

@@ -54,7 +54,7 @@ Slice Softplus Softsign Sqrt Square Sub Tan Tanh Tile Transpose Trunc Xlogy Zero
 _WORDS_JOINED = """assign_add assign_sub bessel_i0 bessel_i0e bessel_i1 bessel_i1e bias_add bitwise_and bitwise_or
 bitwise_xor expand_dims floor_div floor_mod gather_d gather_nd greater_equal less_equal logical_and logical_not
 logical_or masked_fill masked_select not_equal ones_like scalar_to_tensor scatter_nd stop_gradient strided_slice
-diag_part scatter_add scatter_nd_add scatter_nd_update scatter_update tensor_scatter_sub
+scatter_add scatter_nd_add scatter_nd_update scatter_update tensor_scatter_sub
 tensor_add tensor_scatter_add tensor_scatter_update tuple_to_array unsorted_segment_sum zeros_like"""
 _RENAMED = {
     "RealDiv": "div",
@@ -183,6 +183,7 @@ _on_engine("Split", "split", shapes.split_evenly, axis=0, output_num=1)
 _on_engine("Pad", "pad", lambda x, paddings: ops.pad(x, paddings), paddings=REQUIRED)
 _on_engine("GeLU Gelu", "gelu", lambda x: activations.gelu(x, "tanh"))
 _on_engine("L2Normalize", "l2_normalize", _unit_length, axis=0, epsilon=1e-4)
+_on_engine("DiagPart", "diagonal", lambda x: ops.diagonal(x))
 _on_engine("L2Loss", "l2_loss", lambda x: ops.reduce_sum(x * x) / 2)
 _on_engine("DivNoNan", "div", _divided_or_zero)
 _on_engine("SquaredDifference", "square", lambda x, y: ops.square(ops.sub(x, y)))

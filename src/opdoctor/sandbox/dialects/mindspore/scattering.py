@@ -37,7 +37,6 @@ _writing("index_add", lambda x, indices, y, along: ops.index_add(x, along, indic
 bind("masked_scatter", "method")(lambda x, mask, source: ops.masked_scatter(x, mask, source))
 bind("argwhere", "ops method")(lambda x: ops.nonzero(x))
 bind("diagflat", "ops method")(lambda x, offset=0: ops.diag_embed(ops.reshape(x, (-1,)), offset))
-bind("diag_part", "ops")(lambda x: ops.diagonal(x))
 bind("column_stack", "ops numpy")(lambda x: ops.concat([ops.reshape(each, (len(each.data), -1)) for each in x], 1))
 bind("isposinf", "ops method numpy")(lambda x: ops.equal(x, float("inf")))
 bind("isneginf", "ops method numpy")(lambda x: ops.equal(x, float("-inf")))
