@@ -159,3 +159,12 @@ def test_state_on_a_cell_is_a_fault_once_the_program_overwrites_it(check, use, v
     report = check(op.code.replace("ms.grad(lambda *given: Op()(*given)", f"op = Op()\nms.grad(lambda x: {use}"))
 
     assert (report.verdict, report.diagnoses[0].code) == (verdict, "shared-state")
+
+
+@pytest.mark.parametrize(("used", "verdict"), [("slope", "faulty"), ("slope.detach()", "clean")])
+def test_a_penalty_on_a_gradient_without_a_graph_asks_for_the_second_order(check, used, verdict):
+    op = Op("ctx.y = x.exp(); return x.exp()", "return g * ctx.y")
+    penalty = f"y = Op.apply(x).sum()\nslope, = F.autograd.grad(y, x, create_graph=True)\n(y + {used}.pow(2).sum())"
+    report = check(op.code.replace("Op.apply(x).sum()", penalty))
+
+    assert (report.verdict, report.diagnoses[0].code) == (verdict, "wrong-second-order")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+from collections.abc import Iterator
 
 from opdoctor.sandbox import journal
 from opdoctor.sandbox.probes.adapter import Adapter
@@ -30,9 +31,21 @@ def probe_all(captures: Captures, adapter: Adapter, capturing: Capturing | None 
     # What an op prints on its hundredth call is no part of the program's output.
     with contextlib.redirect_stdout(_Discard()), contextlib.redirect_stderr(_Discard()):
         for done, calls in enumerate(by_op.values()):
-            _check_calls(calls, adapter, budget.share(min(ops_left - done, 2)))
+            with _on_its_own(calls[0].name):
+                _check_calls(calls, adapter, budget.share(min(ops_left - done, 2)))
         for op in unused:
-            check_unused(op, adapter, capturing, budget.share(2))
+            with _on_its_own(op.name):
+                check_unused(op, adapter, capturing, budget.share(2))
+
+
+@contextlib.contextmanager
+def _on_its_own(op: str) -> Iterator[None]:
+    """The probes handle objects of the user's making. If they stumble on one op, the others are still checked."""
+    try:
+        yield
+    except Exception as error:
+        detail = f"{type(error).__name__}: {error}"[:300]
+        journal.emit("check", op=op, check="gradient", outcome="skipped", reason="stumbled", detail=detail)
 
 
 def _check_calls(calls: list[Capture], adapter: Adapter, budget: Budget) -> None:

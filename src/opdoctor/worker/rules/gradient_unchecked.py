@@ -69,6 +69,10 @@ REASONS = {
         "It is slow, so it was checked on the first samples of the batch.",
         "它运行较慢，因此只在批次的前几个样本上做了检查。",
     ),
+    "stumbled": Message(
+        "Our own checks failed on it ({detail}); that is no fault of the code.",
+        "我们自己的检查出错了（{detail}），这不是代码的问题。",
+    ),
     "stopped": Message("The run was stopped first.", "在此之前运行就被终止了。"),
     "surrogate": Message("It is a surrogate gradient.", "它是替代梯度。"),
 }

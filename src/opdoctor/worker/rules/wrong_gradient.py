@@ -11,9 +11,10 @@ from opdoctor.worker.wording import Message, listed
 
 WRONG = Message("`{op}` gives a wrong gradient for `{input}`.", "`{op}` 为 `{input}` 给出的梯度是错的。")
 WORST = Message(
-    "At {element} backward gives {actual} and the true gradient is {expected}; {wrong} of the {compared} elements "
-    "compared are wrong.",
-    "在 {element} 处，反向给出 {actual}，而真实梯度是 {expected}；所比较的 {compared} 个元素中有 {wrong} 个是错的。",
+    "For a random incoming gradient, backward gives {actual} at {element} and the true gradient is {expected}; "
+    "elements wrong: {wrong} of {compared}.",
+    "取随机的上游梯度时，反向在 {element} 处给出 {actual}，而真实梯度是 {expected}；"
+    "所比较的 {compared} 个元素中有 {wrong} 个是错的。",
 )
 HIDDEN_BY = {
     "values": Message(
@@ -129,8 +130,8 @@ PATTERNS = {
     ),
     "slices": (
         Message(
-            "It is wrong at {wrong} along axis {axis}, and right at {right}.",
-            "沿第 {axis} 轴，它在 {wrong} 处是错的，在 {right} 处是对的。",
+            "Along axis {axis}, it is wrong at index {wrong} and right at {right}.",
+            "沿第 {axis} 轴，它在下标 {wrong} 处是错的，在 {right} 处是对的。",
         ),
         Message("Check the indices and ranges along that axis.", "请检查该轴上的下标和范围。"),
     ),

@@ -8,7 +8,7 @@ from opdoctor.sandbox.probes.budget import OutOfBudget
 from opdoctor.sandbox.probes.on_engine.recording import Recording
 from opdoctor.sandbox.probes.subject import OpFailed, Subject
 
-_DETACHING = {"detach", "data", "stop_gradient", "StopGradient", "numpy", "asnumpy", "item"}
+DETACHING = {"detach", "data", "stop_gradient", "StopGradient", "numpy", "asnumpy", "item"}
 
 
 def frozen_value(subject: Subject) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def frozen_value(subject: Subject) -> dict[str, Any]:
     for step in recording.steps:
         if not step.call.grad_mode:
             return {**where, "line": step.line, "frozen": "no-grad"}
-        if step.call.op in _DETACHING:
+        if step.call.op in DETACHING:
             return {**where, "line": step.line, "frozen": "detached", "name": step.call.op}
         for tensor, source in zip(step.inputs, step.sources):
             origin = tensor.origin

@@ -17,10 +17,16 @@ from opdoctor.sandbox.engine.tensor import Tensor
 from opdoctor.sandbox.observation.observer import Observer
 from opdoctor.sandbox.probes.capture import Capture, Captures, Input, Randomness, with_slots
 from opdoctor.sandbox.probes.on_engine.adapter import EngineAdapter
+from opdoctor.sandbox.probes.on_engine.frozen_values import DETACHING
 from opdoctor.sandbox.probes.overwrites import OverwriteWatch
 from opdoctor.sandbox.probes.session import probe_all
 
 _MAX_AWAITED = 64
+
+
+def _is_meant_to_carry(call: Call) -> bool:
+    """A gradient that lost its graph is still used as if it had one, unless the program cuts it off itself."""
+    return call.tracked or bool(call.order) or (call.grad_mode and call.op not in DETACHING)
 
 
 class OpWatcher(Observer):
@@ -84,9 +90,11 @@ class OpWatcher(Observer):
         seen, unexplored = set(backward_pass.call.inputs), list(backward_pass.call.inputs)
         while unexplored:
             call = unexplored.pop()
+            if call.op in DETACHING:
+                continue
             if call in self._awaited:
                 self._awaited.pop(call).second_order_asked = True
-            fresh = [each for each in call.inputs if each not in seen and (each.tracked or each.order or call.tracked)]
+            fresh = [each for each in call.inputs if each not in seen and (call.tracked or _is_meant_to_carry(each))]
             seen.update(fresh)
             unexplored += fresh
 
