@@ -1,5 +1,6 @@
 import pytest
 
+from opdoctor.worker.intake.relevance import Relevance
 from tests.worker.intake.pastes import OP, PROGRAM, TRACEBACK, fenced, read_text
 
 TRAINING = fenced("""\
@@ -72,12 +73,12 @@ NOT_OURS = {
 
 @pytest.mark.parametrize("name", OURS)
 def test_a_problem_with_gradients_is_answered(name):
-    assert read_text(OURS[name]).relevant
+    assert read_text(OURS[name]).relevance is Relevance.OURS
 
 
 @pytest.mark.parametrize("name", NOT_OURS)
 def test_anything_else_is_not(name):
-    assert not read_text(NOT_OURS[name]).relevant
+    assert read_text(NOT_OURS[name]).relevance is not Relevance.OURS
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 
 from opdoctor.worker.intake import characters, margins, prompts
 from opdoctor.worker.intake.code import Code
@@ -22,6 +23,8 @@ _SECTION = re.compile(r"\s*+(?:Examples?:|(?:def|class) \w|[rR]?(?:\"\"\"|'''))"
 _DOCSTRING_END = re.compile(r"(?:\"\"\"|''')\s*$")
 _ANNOUNCES_OUTPUT = re.compile(r"\bout(?:put)?\b|prints|shows|result|输出|结果|打印", re.IGNORECASE)
 _OUTPUT_LANGUAGES = ("", "text", "txt", "plain", "plaintext", "none", "output", "console")
+_PRINT = re.compile(r"print\([^,]*\)\s*+")
+_VALUE = re.compile(r"[Tt]ensor\(.*\)|\[[-\d\[\], e]*+\.[-\d\[\], e.]*+")
 _DOCTEST_FLAG = re.compile(r"#\s*+x?doctest:\s*+(?P<sign>[+-])(?:SKIP|REQUIRES)")
 
 
@@ -64,7 +67,7 @@ def examples_in(blocks: Sequence[Block], *, filename: str | None) -> list[Exampl
             lines = [line.unwrapped(patched.text) for line, patched in zip(lines, margins.patched(lines), strict=True)]
         inside = list(_in_lines(lines, whole=block.language in PYTHON))
         shown = output_after(blocks, index)
-        if not inside and (filename or shown) and block.language in PYTHON:
+        if not inside and (filename or shown or shows_output_in_comments(lines)) and block.language in PYTHON:
             inside = [_plain(lines, shown)]
         found += inside
     return [example for example in found if example.steps]
@@ -99,8 +102,26 @@ def output_after(blocks: Sequence[Block], index: int) -> Sequence[Line]:
 
 def _plain(lines: Sequence[Line], shown: Sequence[Line] = ()) -> Example:
     code = prompts.without_magics(at_margin(lines, repair=None))
-    steps = [Step(code, [line for line in shown if not line.blank])] if any(not line.blank for line in code) else []
+    steps = [Step(code, [line for line in shown if not line.blank])] if shown else _split_at_commented_output(code)
+    steps = [step for step in steps if any(not line.blank for line in step.lines)]
     return Example(steps, {line.number for line in (*lines, *shown)})
+
+
+def shows_output_in_comments(lines: Sequence[Line]) -> bool:
+    return len(_split_at_commented_output(at_margin(lines, repair=None))) > 1
+
+
+def _split_at_commented_output(lines: Sequence[Line]) -> list[Step]:
+    """A comment right under a `print` shows its output, if it holds a tensor or a list of numbers and no more."""
+    steps = [Step()]
+    for is_comment, group in groupby(lines, key=lambda line: line.text.startswith("#")):
+        run, code = list(group), steps[-1].lines
+        shown = [line.unwrapped(line.text[1:].strip()) for line in run] if is_comment else []
+        if code and _PRINT.fullmatch(code[-1].text) and _VALUE.fullmatch(" ".join(line.text for line in shown)):
+            steps += [Step([code.pop()], shown), Step()]
+        else:
+            code += run
+    return steps
 
 
 def _in_lines(lines: Sequence[Line], *, whole: bool = False) -> Iterator[Example]:

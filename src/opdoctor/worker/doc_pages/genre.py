@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from opdoctor.worker.doc_pages.discovery import PROMPT, is_doc_page
-from opdoctor.worker.doc_pages.examples import output_after
+from opdoctor.worker.doc_pages.examples import output_after, shows_output_in_comments
 from opdoctor.worker.intake.lines import joined
 from opdoctor.worker.intake.markdown import Block
 
@@ -41,5 +41,7 @@ def presents_example(blocks: Sequence[Block]) -> bool:
         return True
     prose = "\n".join(joined(block.lines) for block in blocks if block.language is None)
     prompted = [text for block in blocks if PROMPT.search(text := joined(block.lines))]
-    shows_output = prompted or any(output_after(blocks, index) for index in range(len(blocks)))
+    shows_output = prompted or any(
+        output_after(blocks, index) or shows_output_in_comments(block.lines) for index, block in enumerate(blocks)
+    )
     return bool(shows_output and _ABOUT_DOCS.search(prose)) and not any('File "' in text for text in prompted)

@@ -13,6 +13,7 @@ from opdoctor.worker.intake import imports, names, notices, subjects
 from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.programs import Program
 from opdoctor.worker.intake.reading import Reading, read
+from opdoctor.worker.intake.relevance import Relevance, shows_a_fault_of_ours
 from opdoctor.worker.intake.renumbering import renumbered
 from opdoctor.worker.intake.reporting import examined, report_of
 from opdoctor.worker.logs.reconciliation import reconcile
@@ -25,8 +26,8 @@ MOST_EXAMPLES = 100
 MOST_RUNS_AT_A_LIMIT = 2
 
 _OFF_TOPIC = Message(
-    "This is not a report of a problem with gradients or a custom op, so nothing was checked.",
-    "这不是关于梯度或自定义算子的问题报告，因此未做检查。",
+    "This is not a report of a problem with gradients or a custom op, so it gets no diagnosis.",
+    "这不是关于梯度或自定义算子的问题报告，因此不作诊断。",
 )
 _DOCS_CLEAN = Message("No fault was found in the documentation.", "文档中未发现问题。")
 _UNDEFINED_NAME = re.compile(r"name '(\w+)' is not defined")
@@ -34,15 +35,17 @@ _UNDEFINED_NAME = re.compile(r"name '(\w+)' is not defined")
 
 def answer_paste(request: JobRequest, runner: Runner) -> Report:
     reading = read(request)
-    if not reading.relevant:
-        return Report(
-            verdict=Verdict.INCONCLUSIVE,
-            summary=_OFF_TOPIC[reading.language],
-            relevant=False,
-            language=reading.language,
-            environment=reading.environment,
-        )
-    return _Job(request, reading, runner).report()
+    if reading.relevance is not Relevance.NOT_OURS:
+        report = _Job(request, reading, runner).report()
+        if reading.relevance is Relevance.OURS or shows_a_fault_of_ours(report.diagnoses):
+            return report
+    return Report(
+        verdict=Verdict.INCONCLUSIVE,
+        summary=_OFF_TOPIC[reading.language],
+        relevant=False,
+        language=reading.language,
+        environment=reading.environment,
+    )
 
 
 class _Job:
@@ -67,6 +70,7 @@ class _Job:
             findings, reproduced = reconciled.findings, reconciled.reproduced
         findings += self._directive_findings()
         findings += self._requests(findings, reproduced)
+        findings += map(notices.change_not_tried, reading.selection.unplaced)
         findings += notices.repairs_made(line for program in ran for line in program.code.lines)
         findings += [notices.code_not_run(self._left_out)] if self._left_out else []
         findings += [notices.lines_unread(reading.unread_lines)] if reading.unread_lines else []
@@ -149,9 +153,11 @@ class _Job:
             )
         if asked or any(finding.code == "missing-information" for finding in findings):
             return asked
+        codes = [program.code for program in selection.programs]
+        if reading.is_report and verdict_of(findings) is Verdict.INCONCLUSIVE and (lacks := _undefined_in(codes)):
+            return [notices.incomplete(lacks)]
         if reading.incident is not None and not reproduced:
             return [notices.request_for(reading, "reproduction")]
-        codes = [program.code for program in selection.programs]
         if reading.is_report and not reading.examples and not any(map(subjects.concerns_autograd, codes)):
             return [notices.request_for(reading, "gradient")]
         return []
@@ -164,6 +170,11 @@ class _Job:
         if report.verdict is Verdict.CLEAN and not reading.selection.programs:
             report.summary = _DOCS_CLEAN[reading.language]
         return report
+
+
+def _undefined_in(codes: Sequence[Code]) -> list[str]:
+    knowable = [code.statements for code in codes if not any(each.imports_star for each in code.statements)]
+    return sorted({name for statements in knowable for name in names.undefined_in(statements)})
 
 
 def _worst_then_fixed(run: Examination) -> tuple[int, bool]:

@@ -1,10 +1,13 @@
 """A line that remembers where in the user's input it came from, and what we did to it."""
 
 import re
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from opdoctor.worker.intake.repairs import Repair
+from opdoctor.worker.logs.shapes import LONGEST_LINE
 
 # `str.splitlines` also breaks at form feeds and other separators, which no editor counts.
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -40,6 +43,18 @@ class Line(NamedTuple):
 
 def split(text: str) -> list[str]:
     return _LINE_END.split(text)
+
+
+def indices_of_ends(texts: Sequence[str], lines: int, characters: int) -> list[int]:
+    """Two thirds of each budget go to the start, where a cause is, and the rest to the end, where a verdict is."""
+    first = _count_within(texts[: lines * 2 // 3], characters * 2 // 3)
+    last = _count_within(texts[max(first, len(texts) - lines // 3) :][::-1], characters // 3)
+    return [*range(first), *range(len(texts) - last, len(texts))]
+
+
+def _count_within(texts: Sequence[str], room: int) -> int:
+    """A huge line, such as a progress bar or an inline image, counts as a long one: only its start is ever judged."""
+    return bisect_right(list(accumulate(min(len(text), LONGEST_LINE) for text in texts)), room)
 
 
 def numbered(texts: Iterable[str]) -> list[Line]:

@@ -8,7 +8,8 @@ from opdoctor.worker.contract import Severity
 from opdoctor.worker.findings import Finding
 from opdoctor.worker.intake.code import AmbiguousIndentationError, Code
 from opdoctor.worker.intake.lines import Line
-from opdoctor.worker.intake.reading import FIRST_LINES, LAST_LINES, Reading
+from opdoctor.worker.intake.names import is_method
+from opdoctor.worker.intake.reading import Reading
 from opdoctor.worker.intake.repairs import Repair
 from opdoctor.worker.logs.tracebacks import quotable
 from opdoctor.worker.wording import Message, listed
@@ -19,14 +20,19 @@ _REPAIRED = Message("To run the paste, we {repairs}.", "为了运行贴出的代
 _AT_LINE = Message("{repair} (line {lines})", "{repair}（第 {lines} 行）")
 _AT_LINES = Message("{repair} (lines {lines})", "{repair}（第 {lines} 行）")
 _UNREAD = Message(
-    "The text is too long to read whole. We read its first {first} and last {last} lines, and skipped {count}.",
-    "文本过长，我们只读了前 {first} 行和后 {last} 行，跳过了 {count} 行。",
+    "The text is too long to read whole. We read its start and its end, and skipped {count} lines.",
+    "文本过长，我们只读了开头和结尾，跳过了 {count} 行。",
 )
 _NOT_RUN = Message(
     "There is more code here than one job checks; {count} more blocks or programs were left out.",
     "代码超出了单次任务的检查上限，另有 {count} 个代码块或程序未被检查。",
 )
 _SEND_APART = Message("Send the one that matters by itself.", "请单独提交需要检查的那一个。")
+_NOT_TRIED = Message(
+    "We did not try this change, as we could not make a whole program of it and the code before it.",
+    "这处改动无法与前面的代码拼成完整的程序，因此没有尝试。",
+)
+_PASTE_CHANGED = Message("Paste the whole program with the change in it.", "请贴出改动之后的完整程序。")
 _UNREADABLE = Message("We could not run the code: {cause}.", "无法运行这段代码：{cause}。")
 _NOT_PYTHON = Message("as pasted, it is not valid Python (`{error}`)", "贴出的内容不是合法的 Python（`{error}`）")
 _NOT_A_NOTEBOOK = Message("the notebook cannot be read (`{error}`)", "无法读取该 notebook（`{error}`）")
@@ -89,11 +95,19 @@ def _spans(numbers: Sequence[int]) -> list[str]:
 
 
 def lines_unread(count: int) -> Finding:
-    return Finding("input-repaired", Severity.INFO, _UNREAD(first=FIRST_LINES, last=LAST_LINES, count=count))
+    return Finding("input-repaired", Severity.INFO, _UNREAD(count=count))
 
 
 def code_not_run(count: int) -> Finding:
     return Finding("resource-limit", Severity.WARNING, _NOT_RUN(count=count), advice=_SEND_APART)
+
+
+def change_not_tried(change: Code) -> Finding:
+    """The verdict stays open only if the change is to the op itself."""
+    line = change.lines[0].number
+    if any(is_method(statement.node) for statement in change.statements):
+        return _missing(_NOT_TRIED, _PASTE_CHANGED, line)
+    return Finding("input-repaired", Severity.INFO, _NOT_TRIED, line=line, advice=_PASTE_CHANGED)
 
 
 def unreadable(code: Code) -> Finding:

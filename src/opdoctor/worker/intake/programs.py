@@ -40,6 +40,8 @@ class Selection:
     unreadable: list[Code] = field(default_factory=list)
     # Code that was too incomplete to run.
     snippets: list[Program] = field(default_factory=list)
+    # Proposed changes that make no whole program with the code before them.
+    unplaced: list[Code] = field(default_factory=list)
     left_unread: int = 0
 
     @property
@@ -64,8 +66,13 @@ def select(passages: Sequence[Passage], framework: Framework | None, *, logged_e
     originals = assemble(pieces)
     selection.left_unread += len(changes[MOST_VARIATIONS:])
     candidates = [_completed(code, framework, undefined_for_them) for code in originals]
-    variants = filter(None, (varied(originals, change) for change in changes[:MOST_VARIATIONS]))
-    candidates += [each for code in variants if (each := _completed(code, framework, undefined_for_them)).is_whole]
+    for change in changes[:MOST_VARIATIONS]:
+        changed = varied(originals, change)
+        variant = _completed(changed, framework, undefined_for_them) if changed else None
+        if variant and variant.is_whole and _is_runnable(variant.code):
+            candidates.append(variant)
+        else:
+            selection.unplaced.append(change)
     selection.programs = [program for program in candidates if _is_runnable(program.code)]
     if not selection.programs:
         selection.programs = [program for program in candidates if _is_plain_script(program)]

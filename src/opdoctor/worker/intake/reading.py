@@ -7,19 +7,31 @@ from opdoctor.worker.contract import Environment, Framework, JobRequest, Languag
 from opdoctor.worker.doc_pages import discovery, genre
 from opdoctor.worker.doc_pages.copy_from import Directive, directives_in
 from opdoctor.worker.doc_pages.examples import Example, examples_in
-from opdoctor.worker.intake import characters, environment, imports, margins, markdown, notebooks, subjects, topic
+from opdoctor.worker.intake import (
+    characters,
+    embedded,
+    environment,
+    imports,
+    margins,
+    markdown,
+    notebooks,
+    subjects,
+    topic,
+)
 from opdoctor.worker.intake.cleaning import cleaned
 from opdoctor.worker.intake.code import Code
-from opdoctor.worker.intake.lines import Line, joined, numbered, split
+from opdoctor.worker.intake.lines import Line, indices_of_ends, joined, numbered, split
 from opdoctor.worker.intake.markdown import Block
 from opdoctor.worker.intake.parsing import is_too_costly
 from opdoctor.worker.intake.programs import Program, Selection, select
+from opdoctor.worker.intake.relevance import Relevance, relevance_of
 from opdoctor.worker.intake.repairs import Repair
 from opdoctor.worker.intake.segments import Segments, segment
+from opdoctor.worker.intake.statements import without_unchosen
 from opdoctor.worker.logs.incident import Incident, incident_in
 
-# A cause is near the start of a log, and a verdict near its end.
-FIRST_LINES, LAST_LINES = 20_000, 10_000
+LINES_READ, CHARACTERS_READ = 30_000, 900_000
+MOST_PROGRAM_LINES = 20_000
 
 
 @dataclass
@@ -28,7 +40,7 @@ class Reading:
     lines: list[str]
     environment: Environment = field(default_factory=Environment)
     language: Language = "en"
-    relevant: bool = True
+    relevance: Relevance = Relevance.OURS
     selection: Selection = field(default_factory=Selection)
     incident: Incident | None = None
     examples: list[Example] = field(default_factory=list)
@@ -61,9 +73,8 @@ def read(request: JobRequest) -> Reading:
 
 def _bounded(texts: Sequence[str], reading: Reading, *, counted: bool = True) -> list[Line]:
     """Only one text has line numbers in a report; a log that comes beside it is not `counted`."""
-    skipped = max(0, len(texts) - FIRST_LINES - LAST_LINES)
-    reading.unread_lines += skipped
-    indices = (*range(min(len(texts), FIRST_LINES)), *range(FIRST_LINES + skipped, len(texts)))
+    indices = indices_of_ends(texts, LINES_READ, CHARACTERS_READ)
+    reading.unread_lines += len(texts) - len(indices)
     return [Line(index + 1 if counted else None, texts[index]) for index in indices]
 
 
@@ -93,7 +104,7 @@ def _read_program(
 ) -> None:
     reading.incident = incident_in(log, log) if log else None
     source = joined(lines)
-    if is_too_costly(source) or len(lines) > FIRST_LINES:
+    if is_too_costly(source) or len(lines) > MOST_PROGRAM_LINES:
         code = Code.of(lines)
     else:
         code = cleaned(characters.without_entities(lines) if characters.has_entities(source) else lines)
@@ -134,8 +145,9 @@ def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> 
     lines[0] = lines[0].unwrapped(lines[0].text.removeprefix("\ufeff"))
     reading.is_doc_page = genre.is_documentation(request.filename, joined(lines))
     if not reading.is_doc_page:
-        lines = [margins.unquoted(line) for line in lines]
+        lines = [margins.unquoted(line) for line in without_unchosen(lines)]
     blocks = markdown.blocks(lines)
+    blocks = blocks if reading.is_doc_page else embedded.with_notebooks_opened(blocks)
     reading.directives = directives_in(blocks)
     if reading.is_doc_page or genre.presents_example(blocks):
         reading.examples = examples_in(blocks, filename=request.filename if reading.is_doc_page else None)
@@ -145,17 +157,16 @@ def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> 
     reading.language = topic.language_of(segments.prose)
     if reading.is_doc_page:
         segments = Segments(prose=segments.prose)
+    elif not segments.passages:
+        segments.passages = embedded.one_liners([*segments.prose, *segments.log])
     log = segments.log + extra_log
     reading.incident = None if reading.is_doc_page else incident_in(log, segments.prose)
     reading.is_report = bool(topic.written(segments.prose))
     reading.is_doc_issue = topic.is_about_documentation(segments.prose)
     _read_segments(reading, request, segments, log)
-    examples = [example.code for example in reading.examples]
-    reading.relevant = (
-        reading.is_doc_page
-        or bool(reading.directives)
-        or topic.is_relevant(segments.prose, log, [*reading.selection.codes, *examples], reading.incident)
-    )
+    if not (reading.is_doc_page or reading.directives):
+        examples = [example.code for example in reading.examples]
+        reading.relevance = relevance_of(segments.prose, log, reading.selection, examples, reading.incident)
 
 
 def _read_segments(reading: Reading, request: JobRequest, segments: Segments, log: list[Line]) -> None:

@@ -22,6 +22,7 @@ class Repair(Enum):
     INDENTATION = Message("restored lost indentation", "恢复了丢失的缩进")
     REMARKS = Message("turned remarks beside the code into comments", "把代码旁的批注改成了注释")
     PROSE = Message("left out lines that are not code", "略去了不是代码的行")
+    ONE_LINER = Message("took the program out of a sentence or a command", "从句子或命令中取出了程序")
     JOINED = Message("joined separate blocks into one program", "把分开的代码块合成了一个程序")
     VARIED = Message("also ran the program with the proposed change", "还运行了按所述方式修改后的程序")
     LOCAL_IMPORT = Message("used the pasted definition in place of its import", "用贴出的定义代替了对它的导入")

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from opdoctor.worker.intake.lines import Line
+from opdoctor.worker.intake.lines import Line, indices_of_ends
 
-_MOST_LINES = 1500
+_MOST_LINES, _MOST_CHARACTERS = 3000, 120_000
 _LONGEST_LINE = 1000
 _WORTH_READING = re.compile(
     r"\d[.．]\d|[cgnx]pu|cuda|[ａ-ｚ]|ascend|mps|mode|graph|pynative|[^\x00-\x7f]|version|hardware", re.I
@@ -15,12 +15,14 @@ _CHOICE = r"`?(?:ascend|[cgn]pu|kirin|pynative|graph)`?"
 _TEMPLATE_TEXT = re.compile(
     r"\((?:e\.?g\b|for example|example|such as|例如|比如|如)[^()]{0,200}+\)"
     r"|(?:e\.g\.|for example|例如)[^:;。]{0,80}+"
+    r"|请提供[^;。]{0,60}?或 ?Commit ?ID"
     r"|(?:预测若用|请提供|请您提供|请描述|please (?:delete|provide|fill|specify))[^;。]{0,200}+"
     r"|(?:如果您反馈|请确认您).*"
     rf"|\(?{_CHOICE}(?: ?[/、|] ?{_CHOICE}){{2,4}}\)?|\({_CHOICE} ?/ ?{_CHOICE}\)"
     r"|`/device \w{1,8}`</br>|^[-* ]*+\[ \].*",
     re.IGNORECASE,
 )
+_COMMAND = re.compile(r" *+(?P<quote>>?)[ `]*+/(?P<field>device|mode|kind) ")
 _NUMBERED_FIELD = re.compile(r"\s\d\) ?(?=[A-Za-z\u4e00-\u9fff])")
 _TABLE_RULE = re.compile(r"[-: ]*+\|[-|: ]++")
 _LABEL_ONLY = re.compile(r"#{1,6} .{1,60}|.{1,60}:|【.{1,30}】")
@@ -41,13 +43,23 @@ _WONDERS = re.compile(
 )
 
 
+def without_unchosen(lines: Sequence[Line]) -> list[Line]:
+    """MindSpore's forms quote each choice, such as `> /device gpu`, and ask the author to unquote one."""
+    choices = [_COMMAND.match(line.text) for line in lines]
+    answered = {choice["field"] for choice in choices if choice and not choice["quote"]}
+    return [
+        line.unwrapped("") if choice and choice["quote"] and choice["field"] in answered else line
+        for line, choice in zip(lines, choices, strict=True)
+    ]
+
+
 def statements_in(lines: Sequence[Line]) -> list[str]:
     """In half-width characters, one field a line. A label whose answer is on the next line is joined to it."""
     found: list[str] = []
     label = ""
-    for text in _with_tables_turned([" ".join(line.text[:_LONGEST_LINE].split()) for line in lines]):
-        if len(found) >= _MOST_LINES:
-            break
+    texts = [line.text[:_LONGEST_LINE] for line in lines]
+    read = [" ".join(texts[index].split()) for index in indices_of_ends(texts, _MOST_LINES, _MOST_CHARACTERS)]
+    for text in _with_tables_turned(read):
         if text and (label or _WORTH_READING.search(text)):
             text = _TEMPLATE_TEXT.sub("", unicodedata.normalize("NFKC", text)).replace("*", "").replace("`", "").strip()
             if _LABEL_ONLY.fullmatch(text):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from opdoctor.sandbox.profiles import store
 from opdoctor.worker.contract import Framework
 from opdoctor.worker.intake.statements import clauses
 
@@ -25,6 +26,7 @@ _OTHER_PRODUCT = re.compile(
     r"|torch|paddle[a-z]*|mind[a-z]+|tensorflow|jax|系统|驱动)[^,;。\d]{0,16}$",
     re.IGNORECASE,
 )
+_ANOTHER_NAME = re.compile(r"[A-Za-z] ?(?:version|版本号?)?[ :|]*+$")
 _ANY_NUMBER = re.compile(rf"(?<![a-z\d.=\[-]){_NUMBER}", re.IGNORECASE)
 _VERSION_CUE = re.compile(r"(?:version|版本号?|release)[\s:|是为]*+(?:is )?$", re.IGNORECASE)
 _TARGET_CUE = re.compile(r"(?:\b(?:on|to|in|with|using|since|under)|[到在用成是]|用的|升级) ?$", re.IGNORECASE)
@@ -40,8 +42,9 @@ def version_in(statements: Sequence[str], framework: Framework, *, was_printed: 
 
 
 def _candidates(statements: Sequence[str], framework: Framework, was_printed: bool) -> Iterator[tuple[int, str]]:
-    name = _NAMES[framework]
+    name, releases = _NAMES[framework], store.versions(framework)
     named = re.compile(rf"(?<![a-z]){name}{_BUILD}(?P<link>{_LINK})(?<![\d]){_NUMBER}", re.IGNORECASE)
+    own_name = re.compile(rf"{name}(?![a-z])", re.IGNORECASE)
     dumped = re.compile(name + _DUMPED, re.IGNORECASE)
     labelled = re.compile(
         rf"{name} ?(?:version|版本)[^:|,.]{{0,30}}[:|](?P<answer>[^\d:|]{{0,20}}[\w.]*)", re.IGNORECASE
@@ -61,12 +64,20 @@ def _candidates(statements: Sequence[str], framework: Framework, was_printed: bo
                 strength = _FIELD if dumped.match(match[0]) else _PACKAGE if "==" in match["link"] else _SENTENCE
                 yield strength + weight - 3 * _is_former(clause, match), match["number"]
             for match in _ANY_NUMBER.finditer(clause):
-                if match.end() not in taken and _is_ours(clause, match, after_name=bool(taken)):
+                if match.end() in taken:
+                    continue
+                if _is_ours(clause, match, after_name=bool(taken)):
                     yield _UNNAMED + weight - 3 * _is_former(clause, match), match["number"]
+                elif match["number"] in releases and not _names_another(own_name.sub("", _before(clause, match))):
+                    yield _HINT + weight, match["number"]
 
 
 def _before(clause: str, match: re.Match[str]) -> str:
     return clause[max(0, match.start("number") - 40) : match.start("number")].removesuffix("v")
+
+
+def _names_another(before: str) -> bool:
+    return bool(_OTHER_PRODUCT.search(before) or _ANOTHER_NAME.search(before))
 
 
 def _is_former(clause: str, match: re.Match[str]) -> bool:

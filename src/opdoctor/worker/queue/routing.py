@@ -9,9 +9,10 @@ from typing import Literal, Self
 from pydantic import BaseModel, computed_field
 
 from opdoctor.sandbox.profiles.version import normalise_version
-from opdoctor.worker.contract import JobRequest, Runtime
+from opdoctor.worker.contract import Environment, Framework, JobRequest, Runtime
 
-_IMPORT = re.compile(r"\b(?:import|from)[ \t]+(paddle|mindspore|torch)\b")
+_IMPORT = re.compile(r"(?:import|from)[ \t]++(paddle|mindspore|torch)\b")
+_GLIMPSE = 3000
 # A job that arrives while no worker is alive waits here, and is moved if other workers come first.
 DEFAULT_QUEUE = "opdoctor.cpu"
 
@@ -45,16 +46,21 @@ class Needs(BaseModel):
     compare: bool = False
     framework: str | None = None
     version: str | None = None
+    # Read from an issue at a glance, so it makes a worker preferable but never necessary.
+    likely_version: str | None = None
 
     @classmethod
     def of(cls, request: JobRequest) -> Self:
         stated = request.environment
+        framework = stated.framework or _imported_framework(request.code or request.text or "")
+        likely = stated if request.code or not request.text else _glimpsed(request.text, stated, framework)
         return cls(
-            gpu=stated.device == "gpu",
+            gpu=likely.device == "gpu",
             runtime=request.runtime,
             compare=request.compare,
-            framework=stated.framework or _imported_framework(request.code or request.text or ""),
+            framework=framework,
             version=normalise_version(stated.version or ""),
+            likely_version=normalise_version(likely.version or ""),
         )
 
     def versions_in(self, offer: Offer) -> list[str]:
@@ -63,7 +69,14 @@ class Needs(BaseModel):
         return [version for framework, _, version in runtimes if self.framework in (None, framework)]
 
     def met_by(self, offer: Offer) -> bool:
-        series = f"{self.version}." if self.version else ""
+        return self._has(offer, self.version)
+
+    def suited_by(self, offer: Offer) -> bool:
+        wanted = self.version or self.likely_version
+        return self.runtime != "builtin" and self.framework is not None and self._has(offer, wanted)
+
+    def _has(self, offer: Offer, wanted: str | None) -> bool:
+        series = f"{wanted}." if wanted else ""
         return any(f"{version}.".startswith(series) for version in self.versions_in(offer))
 
 
@@ -93,14 +106,23 @@ def choose_queue(needs: Needs, workers: Sequence[LiveWorker]) -> str:
         return (
             len(needs.versions_in(worker.offer)) if needs.compare else 0,
             (worker.offer.device == "gpu") == needs.gpu,
-            needs.runtime == "auto" and needs.framework is not None and needs.met_by(worker.offer),
+            needs.suited_by(worker.offer),
             -worker.open_jobs_in_queue / headcount[worker.offer.queue],
         )
 
     return max(able, key=merit).offer.queue
 
 
-def _imported_framework(source: str) -> str | None:
+def _glimpsed(text: str, stated: Environment, framework: Framework | None) -> Environment:
+    """This runs in the API process, so it parses nothing and reads only the two ends, where forms put the set-up."""
+    from opdoctor.worker.intake import environment, lines, statements
+
+    ends = text if len(text) <= 2 * _GLIMPSE else f"{text[:_GLIMPSE]}\n{text[-_GLIMPSE:]}"
+    prose = statements.without_unchosen(lines.numbered(lines.split(ends)))
+    return environment.completed(stated, framework, prose=prose)
+
+
+def _imported_framework(source: str) -> Framework | None:
     """A program that imports two frameworks could be about either, so it names none."""
-    imported = set(_IMPORT.findall(source))
+    imported: set[Framework] = set(_IMPORT.findall(source))
     return imported.pop() if len(imported) == 1 else None
