@@ -1,7 +1,8 @@
-"""Scores `runtime: "real"` on a folder of cases: each NAME.py with a NAME.json that has `environment` and `expect`.
+"""Scores `runtime: "real"` on a folder of cases, such as tests/cases.
 
     python benchmarks/real_runtimes.py CASES [--data-dir DIR] [--alone] [--only TEXT ...]
 
+A case has `environment` and `expect`: NAME.toml, which holds its `code` too, or NAME.json beside NAME.py.
 Cases for versions that are not installed are left out. Exits 1 below 90% right verdicts, or on any false alarm.
 """
 
@@ -10,7 +11,9 @@ import json
 import statistics
 import sys
 import time
+import tomllib
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,8 +35,16 @@ class Score:
     seconds: float
 
 
+def cases_in(folder: Path) -> Iterator[tuple[Path, dict]]:
+    for path in sorted(folder.rglob("*")):
+        if path.suffix == ".toml":
+            yield path, tomllib.loads(path.read_text())
+        elif path.suffix == ".json" and path.with_suffix(".py").exists():
+            yield path, {**json.loads(path.read_text()), "code": path.with_suffix(".py").read_text()}
+
+
 def score(path: Path, case: dict, runtime: str, sandbox: Sandbox, alone: bool) -> Score:
-    code, environment, expected = path.read_text(), Environment(**case["environment"]), case["expect"]
+    code, environment, expected = case["code"], Environment(**case["environment"]), case["expect"]
     sandbox.wait_until_ready(runtime)
     started = time.perf_counter()
     if alone:
@@ -44,7 +55,7 @@ def score(path: Path, case: dict, runtime: str, sandbox: Sandbox, alone: bool) -
         verdict, said = report.verdict, [(each.code, each.message) for each in report.diagnoses]
     result = Score(
         verdict_right=verdict == expected["verdict"],
-        codes_right={each["code"] for each in expected["diagnoses"]} <= {code for code, _ in said},
+        codes_right={each["code"] for each in expected.get("diagnoses", [])} <= {code for code, _ in said},
         false_alarm=verdict == "faulty" and expected["verdict"] != "faulty",
         seconds=time.perf_counter() - started,
     )
@@ -69,12 +80,11 @@ def main() -> int:
     args = parser.parse_args()
     scores = defaultdict(list)
     with Sandbox(data_dir=args.data_dir) as sandbox:
-        for path in sorted(args.cases.rglob("*.py")):
-            if path.with_suffix(".json").exists() and any(text in str(path) for text in args.only):
-                case = json.loads(path.with_suffix(".json").read_text())
-                stated = case["environment"]
-                if runtime := matching_runtime(sandbox.real_runtimes(), stated["framework"], stated.get("version")):
-                    scores[runtime].append(score(path, case, runtime, sandbox, args.alone))
+        for path, case in cases_in(args.cases):
+            stated = case["environment"]
+            runtime = matching_runtime(sandbox.real_runtimes(), stated["framework"], stated.get("version"))
+            if runtime and any(text in str(path) for text in args.only):
+                scores[runtime].append(score(path, case, runtime, sandbox, args.alone))
     everything = [each for of_runtime in scores.values() for each in of_runtime]
     if not everything:
         parser.error(f"no case in {args.cases} is for a runtime that is installed in {args.data_dir}")

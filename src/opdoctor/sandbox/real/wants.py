@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opdoctor.sandbox.probes.capture import Capture
+from opdoctor.sandbox.probes.capture import Capture, Input
 from opdoctor.sandbox.real.framework import Framework
 from opdoctor.sandbox.real.graph import nodes_behind
 from opdoctor.sandbox.real.op_call import OpCall
+from opdoctor.sandbox.real.returns import TensorKind
 
 
 class Wants:
@@ -32,7 +33,8 @@ class Wants:
             needs = [not wanted.isdisjoint(nodes_behind(framework, [tensor])) for tensor in tensors]
             for holder in (call, call.capture):
                 if holder is not None and len(holder.inputs) == len(needs):
-                    for given, is_needed in zip(holder.inputs, needs):
+                    inputs: Sequence[Input | TensorKind] = holder.inputs
+                    for given, is_needed in zip(inputs, needs):
                         given.needs_gradient = is_needed or (holder in self._narrowed and given.needs_gradient)
                     self._narrowed.add(holder)
 
