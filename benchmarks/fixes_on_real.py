@@ -229,7 +229,8 @@ def checked_calls(framework):
     for name, op, described in framework.calls:
         if not any(isinstance(each, Given) and each.needs_gradient for each in described):
             continue
-        for _ in range(2):
+        # From its second call on, MindSpore 2.0 in PyNative mode hands a bprop the first call's `out`.
+        for _ in range(1 if isinstance(framework, MindSpore) else 2):
             try:
                 problems = list(problems_at(framework, op, described, np.float64, random))
             except Exception:

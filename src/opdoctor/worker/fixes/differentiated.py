@@ -35,6 +35,9 @@ def differentiated_forward(site: Site, op: Definition) -> Iterator[Candidate]:
     }
     if op.owner is None or not is_plain or not any(each.is_float for each in op.surveyed.outputs):
         return
+    # `vjp` takes only tensors, and MindSpore 2.10 cannot compile a closure over the other arguments.
+    if not op.has_context and len(op.tensors) < len(op.parameters):
+        return
     helper = site.text.unused_name("compute")
     edits = _with_context(site, op, helper) if op.has_context else _as_cell(site, op, helper)
     word = "backward" if op.has_context else "bprop"
@@ -46,23 +49,13 @@ def _as_cell(site: Site, op: Definition, helper: str) -> list[Edit]:
     this, arguments = parameters_of(op.forward)[0], ", ".join(op.parameters)
     theirs = parameters_of(op.backward) if op.backward else []
     names = theirs if len(theirs) == len(op.parameters) + 3 else [this, *op.parameters, "out", "dout"]
-    body = _mindspore_pullback(site, op, f"{names[0]}.{helper}", names[1:-2], names[-1])
+    body = [
+        f"_, pullback = {site.idiom.name('mindspore.vjp')}({names[0]}.{helper}, {', '.join(names[1:-2])})",
+        f"return pullback({names[-1]})",
+    ]
     split = _split(site, op, [f"return {this}.{helper}({arguments})"], [f"def {helper}({this}, {arguments}):"])
     kept = [each for attribute, each in op.attributes_kept() if _only_backward_reads(site, op, attribute)]
     return [split, *map(site.text.remove, kept), *_new_backward(site, op, [], f"bprop({', '.join(names)})", body)]
-
-
-def _mindspore_pullback(site: Site, op: Definition, function: str, inputs: list[str], incoming: str) -> list[str]:
-    vjp = site.idiom.name("mindspore.vjp")
-    tensors = [name for name, own in zip(inputs, op.parameters, strict=True) if own in op.tensors]
-    if tensors == inputs:
-        return [f"_, pullback = {vjp}({function}, {', '.join(inputs)})", f"return pullback({incoming})"]
-    gradients = [f"gradients[{tensors.index(name)}]" if name in tensors else "0" for name in inputs]
-    return [
-        f"_, pullback = {vjp}(lambda {', '.join(tensors)}: {function}({', '.join(inputs)}), {', '.join(tensors)})",
-        f"gradients = pullback({incoming})",
-        f"return {tuple_of(gradients)}",
-    ]
 
 
 def _only_backward_reads(site: Site, op: Definition, attribute: str) -> bool:

@@ -95,7 +95,8 @@ def every_sample(scope: Scope) -> Iterator[Candidate]:
         if not indexed:
             continue
         yield site.editing(statement, *(text.replace(index, ":") for _, index in indexed))
-        if type(indexed[0][0].ctx) is ast.Store:
+        # A loop over the batch would make a heavy program too slow to check, and to train.
+        if type(indexed[0][0].ctx) is ast.Store and not site.survey.heavy:
             sample = text.unused_name("sample")
             header = f"for {sample} in range({text.of(indexed[0][0].value)}.shape[0]):"
             edits = [*text.nest([statement], header), *(text.replace(index, sample) for _, index in indexed)]
