@@ -72,6 +72,11 @@ RIGHT = {
     "images": function(
         "x", "n, c, ctx.h, ctx.w = x.shape; return x.sum((2, 3), True)", "return g.expand(-1, -1, ctx.h, ctx.w)"
     ),
+    "positive definite": function(
+        "a",
+        "ctx.l = torch.linalg.cholesky(a); return ctx.l.diagonal().log().sum()",
+        "return g / 2 * ctx.l.cholesky_inverse()",
+    ),
     "cell": CELL,
     "kernel": KERNEL,
     "factory": FACTORY,
@@ -80,6 +85,7 @@ FAULTY = {
     "linear": (LINEAR.replace("sum(0)", "mean(0)"), "wrong-gradient"),
     "cell": (CELL.replace("self.beta * out", "out"), "wrong-gradient"),
     "kernel": (KERNEL.replace("2 * x", "x"), "wrong-gradient"),
+    "other branch": (function("x", "ctx.x = x; return x.abs()", "return g * (ctx.x > 0)"), "wrong-gradient"),
     "count": (function("x, alpha", "return x * alpha", "return g"), "gradient-count"),
     "no backward": (function("x", "return x * 2", None, "paddle"), "missing-gradient"),
     "never set": (function("x", "return x * 2", "return g * ctx.scale", "paddle"), "runtime-error"),

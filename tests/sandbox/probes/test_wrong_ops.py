@@ -53,6 +53,8 @@ WRONG = {
         None,
     ),
     "another threshold": (Op("return x * (x.abs() > 1)", "!return g * (x.abs() > 0.4)"), None),
+    "sawtooth": (Op("return (x - x.floor()) ** 2", "!return g * 2 * x"), None),
+    "clamp far above the rest": (Op("return (x * x).clamp(max=1)", "!return g * 2 * x", "[0.01, 0.02, 3, 0.03]"), None),
     "top-k": (
         Op(
             "v, ctx.i = x.topk(2); return v.softmax(1)",

@@ -17,6 +17,7 @@ from opdoctor.sandbox.probes.tuning import sharpened
 # of its passes, and for one whose epsilon, rounding or iterating accounts for the gap.
 _SLIGHT, _SERIES, _EXPLAINED = 1e-3, 6e-3, 2e-2
 _EXTREME = 100
+_FAR_OUT = 10
 _FEW = 16
 
 
@@ -76,6 +77,8 @@ def _lies_within_guard(found: Disagreement) -> bool:
 def is_steep_beyond_a_clamp(found: Disagreement) -> bool:
     """The forward is clamped short of a pole or an overflow, and the backward keeps the huge slope at that bound."""
     if found.expected[found.wrong].any():
+        return False
+    if not found.subject.traits.guard and np.abs(found.point[found.position][found.wrong]).min() < _FAR_OUT:
         return False
     right = found.actual[~found.wrong & np.isfinite(found.expected)]
     usual = float(np.quantile(np.abs(right[right != 0]), 0.25)) if right.any() else 1.0

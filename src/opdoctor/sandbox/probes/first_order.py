@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from opdoctor.sandbox import journal
@@ -38,12 +40,7 @@ class FirstOrder:
 
     def disagreements(self) -> list[Disagreement]:
         """Those of one point; none if every input's gradient was found right."""
-        try:
-            own = self._at_own_point()
-        except OpFailed:
-            # The op may insist on the types that the program gave it.
-            self.subject = Subject(self.subject.capture, self.subject.adapter, self.subject.budget, in_float64=False)
-            own = self._at_own_point()
+        own = self._somehow_at_own_point()
         subject, variations = self.subject, Variations(self.subject)
         self.met_kinks, self.facts = own.met_kinks, own.facts
         found = self._unexcused(own)
@@ -61,6 +58,19 @@ class FirstOrder:
         if unsettled:
             raise Undecided("unsettled", unsettled[0])
         return []
+
+    def _somehow_at_own_point(self) -> Comparison:
+        subject = self.subject
+        with contextlib.suppress(OpFailed):
+            return self._at_own_point()
+        if subject.speculative and not subject.capture.assumed and len(subject.positions) > 1:
+            # The backward may count on the later inputs being labels.
+            subject.track_only_first()
+            with contextlib.suppress(OpFailed):
+                return self._at_own_point()
+        # The op may insist on the types that the program gave it.
+        self.subject = Subject(subject.capture, subject.adapter, subject.budget, in_float64=False)
+        return self._at_own_point()
 
     def _at_own_point(self) -> Comparison:
         subject = self.subject

@@ -104,6 +104,10 @@ class Subject:
         other.silenced = outputs
         return other
 
+    def track_only_first(self) -> None:
+        self.positions = self.positions[:1]
+        self.tracked = [position in self.positions for position in range(len(self.point))]
+
     def move_to(self, point: Point) -> None:
         self.point, self._lines = point, {}
 

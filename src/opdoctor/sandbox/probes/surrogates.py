@@ -90,7 +90,7 @@ class Surrogates:
         if _passes_through(found) or _fills_only_flat_elements(found):
             return True
         if self.subject.traits.rounds and share > _SOME_JUMPS and not _is_right_in_places(found):
-            return True
+            return not self._keeps_elements_apart(found)
         # What remains selects, as top-k does, or quantises by comparisons. An estimator gives the unselected a share.
         supplies_more = bool(found.actual[found.expected == 0].any()) or bool(found.expected.all())
         if share <= _MOSTLY_JUMPS or not supplies_more or self._keeps_elements_apart(found):

@@ -26,6 +26,7 @@ _BOUNDING = re.compile(r".*(clamp|clip|max|min|where|relu|norm|select|hard|shrin
 _GUARDING = {"finfo", "eps", "tiny", "real", "nan_to_num", "isnan", "errstate"}
 _SOLVING = re.compile(r"brent[qh]|bisect|newton.*|fsolve|root(_scalar)?|minimize.*|quad|odeint|solve_ivp|cg|gmres")
 _FACTORISING = re.compile(r".*(cholesky|cho_factor|eig|solve|inv|det|svd|sqrtm|logm|expm).*")
+_FOR_SYMMETRIC = re.compile(r"cholesky.*|cho_factor|eigh|eigvalsh")
 _SPECIAL = re.compile(r"erfc?|gelu|ndtr|cdf|.*gamma.*|i[01]e?|bessel.*")
 _NARROWING = re.compile(r"float(16|32)?|half|single|f4")
 _TABULATING = re.compile(r"interp(1d)?|searchsorted|bucketize|digitize")
@@ -50,6 +51,7 @@ class Traits:
     may_jump: bool
     may_branch: bool
     factorises: bool
+    needs_symmetry: bool
     # It names a type narrower than float64.
     casts: bool
     # One pass calls a special function that the other replaces by a formula.
@@ -91,6 +93,7 @@ def traits_of(capture: Capture) -> Traits:
         factorises=_any_match(_FACTORISING, in_forward),
         casts=_any_match(_NARROWING, names | texts),
         approximates=_any_match(_SPECIAL, in_forward) != _any_match(_SPECIAL, in_backward),
+        needs_symmetry=_any_match(_FOR_SYMMETRIC, in_forward),
         tabulates=_any_match(_TABULATING, in_forward),
     )
 

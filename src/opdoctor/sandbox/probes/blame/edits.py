@@ -41,6 +41,7 @@ _CONFUSED: tuple[tuple[str, ...], ...] = (
 )
 _CONFUSED += (("tanh", "sigmoid"), ("maximum", "minimum"), ("max", "min"), ("zeros_like", "ones_like"))
 _ELEMENTWISE = {"sin", "cos", "tanh", "sigmoid", "exp", "log", "log1p", "sqrt", "abs", "erf"}
+_LIKEST_PARTS = 3
 _SHAPING = {"reshape", "view", "unsqueeze", "squeeze", "expand", "expand_dims", "zeros", "ones", "broadcast_to"}
 
 
@@ -236,29 +237,44 @@ def as_in_forward(piece: Piece, forward: Definition) -> Iterator[Edit]:
                 yield _fixed(piece, node, ast.Call(function, [node], []))
 
 
+def _words(expression: ast.AST) -> set[object]:
+    """Its variables, attributes, numbers and kinds of node."""
+    fields: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.Constant: "value"}
+    return {getattr(node, fields.get(type(node), "__class__")) for node in ast.walk(expression)}
+
+
 def parts_of_forward(piece: Piece, forward: Definition) -> Iterator[Edit]:
-    """A whole expression of the forward, where the backward's copy of it has lost a part."""
+    """The expressions of the forward that are most like this one, of which it may be a spoilt copy."""
     context = {each.arg for each in forward.args.args[:1]} & {"ctx", "self"}
     known = {*piece.run.variables, *piece.run.function.__globals__} - context
     parts = [
         each for each in ast.walk(forward) if isinstance(each, (ast.BinOp, ast.Call)) and known >= names_in([each])
     ]
     whole = piece.expressions[0]
-    for node in [whole, *([whole.left, whole.right] if isinstance(whole, ast.BinOp) else [])]:
-        yield from (_fixed(piece, node, each) for each in parts)
+    own = _words(whole)
+    parts.sort(key=lambda each: -len(own & _words(each)) / len(own | _words(each)))
+    yield from (_fixed(piece, whole, each) for each in parts[:_LIKEST_PARTS])
 
 
 def edits_of(
     pieces: Sequence[Piece], working: Sequence[Piece], forward: Definition | None, shape_of: ShapeOf
 ) -> Iterator[Edit]:
     """`working` are those of `pieces` that do more than hand a value on."""
-    for piece in [*working, *(each for each in pieces if each not in working)]:
-        yield from unread_put_to_use(piece, shape_of)
-    for kind in (exchanges, removals, constants, other_variables):
-        yield from (edit for piece in working for edit in kind(piece, shape_of))
-    if forward is not None:
-        yield from (edit for piece in working for edit in as_in_forward(piece, forward))
-    for kind in (missing_numbers, missing_variables):
-        yield from (edit for piece in working for edit in kind(piece, shape_of))
+
+    def of(chosen: Sequence[Piece], *kinds: Callable[[Piece, ShapeOf], Iterator[Edit]]) -> Iterator[Edit]:
+        return (edit for kind in kinds for piece in chosen for edit in kind(piece, shape_of))
+
+    others = [each for each in pieces if each not in working]
+    # A statement that only gives a value a second name has probably lost the rest of itself.
+    yield from of([each for each in others if is_renaming(each)], missing_variables, missing_numbers)
+    yield from of([*working, *others], unread_put_to_use)
     if forward is not None:
         yield from (edit for piece in working for edit in parts_of_forward(piece, forward))
+    yield from of(working, exchanges, removals, constants, other_variables)
+    if forward is not None:
+        yield from (edit for piece in working for edit in as_in_forward(piece, forward))
+    yield from of(working, missing_numbers, missing_variables)
+
+
+def is_renaming(piece: Piece) -> bool:
+    return isinstance(piece.statement, ast.Assign) and isinstance(piece.statement.value, ast.Name)

@@ -10,6 +10,7 @@ import numpy as np
 
 from opdoctor.sandbox.probes.agreement import Disagreement
 from opdoctor.sandbox.probes.blame.clues import recomputed, unread_variables
+from opdoctor.sandbox.probes.blame.edits import is_renaming
 from opdoctor.sandbox.probes.blame.experiments import Experiments, Mend
 from opdoctor.sandbox.probes.blame.slicing import Piece, Run, names_in, observed, returned, slice_of
 from opdoctor.sandbox.probes.budget import OutOfBudget
@@ -105,7 +106,7 @@ def _mend(found: Disagreement, pieces: list[Piece], needless_up_to: int) -> Mend
     for run in {id(piece.run): piece.run for piece in pieces}.values():
         run.recomputed = run.recomputed or (recomputed(run.definition, forward) if forward else set())
     working = [each for each in pieces if not _only_hands_on(each)]
-    if len({each.line for each in working}) <= needless_up_to:
+    if len({each.line for each in pieces if each in working or is_renaming(each)}) <= needless_up_to:
         return None
     return Experiments(found).mend(
         pieces, [each for each in working if each.expressions[0] not in each.run.recomputed], forward
@@ -145,7 +146,7 @@ def _rearranges(piece: Piece) -> bool:
 
 def _last_to_work(pieces: Sequence[Piece]) -> Piece:
     simple = [each for each in pieces if not isinstance(each.statement, (ast.For, ast.While, ast.If))]
-    renaming = (each for each in simple[1:] if isinstance(each.expressions[0], ast.Name))
+    renaming = (each for each in simple if is_renaming(each))
     return next((each for each in simple if not _only_hands_on(each)), next(renaming, pieces[0]))
 
 

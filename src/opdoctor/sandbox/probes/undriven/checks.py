@@ -11,6 +11,7 @@ from opdoctor.sandbox.probes.adapter import Adapter
 from opdoctor.sandbox.probes.budget import Budget
 from opdoctor.sandbox.probes.op_check import OpCheck
 from opdoctor.sandbox.probes.subject import OpFailed
+from opdoctor.sandbox.probes.traits import traits_of
 from opdoctor.sandbox.probes.undriven.definitions import Defined
 from opdoctor.sandbox.probes.undriven.driver import Capturing, Driven, Driver
 from opdoctor.sandbox.probes.undriven.roles import Tensor
@@ -36,12 +37,9 @@ def check_unused(op: Defined, adapter: Adapter, capturing: Capturing | None, bud
         return
     outcome, facts = _held_back(first, adapter, budget)
     if outcome in ("failed", "skipped"):
-        alternatives: Iterable[Driven] = itertools.chain(driver.in_other_domains(first), accepted)
-        if any((fact.get("pattern") or {}).get("name") in _ON_ANY_INPUTS for fact in facts):
-            alternatives = (each for each in driver.in_other_domains(first) if _differs_only_in_labels(first, each))
-        alternatives = (each for each in alternatives if _tracked(first) <= _tracked(each))
+        alternatives = _alternatives(first, facts, driver.in_other_domains(first), accepted)
         passing = _first_to_pass(itertools.islice(alternatives, _MOST_ALTERNATIVES), adapter, budget)
-        if passing is not None and outcome == "failed" and not _differs_only_in_labels(first, passing[0]):
+        if passing is not None and outcome == "failed" and not _is_a_usual_contract(first, passing[0]):
             driver.report_assumption(first)
             _skip(op, "depends-on-inputs", detail=str(passing[0])[:400])
             return
@@ -49,6 +47,20 @@ def check_unused(op: Defined, adapter: Adapter, capturing: Capturing | None, bud
     driver.report_assumption(first)
     for fact in facts:
         journal.emit(fact.pop("kind"), **fact)
+
+
+def _alternatives(
+    first: Driven, facts: list[journal.Fact], narrower: Iterable[Driven], reshaped: Iterable[Driven]
+) -> Iterable[Driven]:
+    """The guesses under which a pass would cast doubt on the disagreement, as opposed to merely hiding it."""
+    assert first.capture is not None
+    patterns = {(fact.get("pattern") or {}).get("name") for fact in facts}
+    is_plain = bool(patterns & _ON_ANY_INPUTS)
+    is_plain |= "operand-transposed" in patterns and not traits_of(first.capture).factorises
+    if is_plain or any(fact.get("variation") == "values" for fact in facts):
+        narrower = (each for each in narrower if _is_a_usual_contract(first, each))
+    candidates = itertools.chain(narrower, () if is_plain else reshaped)
+    return (each for each in candidates if _tracked(first) <= _tracked(each))
 
 
 def _held_back(driven: Driven, adapter: Adapter, budget: Budget) -> tuple[str, list[journal.Fact]]:
@@ -71,12 +83,15 @@ def _tracked(driven: Driven) -> set[str]:
     return {each.name for each in driven.guess if each.role is Tensor.TRACKED}
 
 
-def _differs_only_in_labels(first: Driven, other: Driven) -> bool:
-    """Labels that must be one-hot or sum to 1 are a usual contract, and need no mention from the user."""
+def _is_a_usual_contract(first: Driven, other: Driven) -> bool:
+    """Labels that are one-hot or sum to 1, and a symmetric matrix for Cholesky, need no mention from the user."""
+    assert first.capture is not None
     changed = [new for old, new in zip(first.guess, other.guess) if old != new]
-    return first.target is other.target and all(
-        new is not other.guess[0] and new.domain in ("probabilities", "one_hot") for new in changed
-    )
+    if first.target is not other.target:
+        return False
+    if all(each.domain == "positive_definite" for each in changed):
+        return traits_of(first.capture).needs_symmetry
+    return all(each is not other.guess[0] and each.domain in ("probabilities", "one_hot") for each in changed)
 
 
 def _skip(op: Defined, reason: str, **details: object) -> None:
