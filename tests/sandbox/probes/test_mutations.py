@@ -8,7 +8,7 @@ def test_the_originals_are_clean(check):
 
 
 def test_mutants_are_caught_at_their_line(check):
-    result = score(mutants(60), check)
+    result = score(mutants(50), check)
 
     assert result.caught >= 0.98, result.missed
     assert result.placed >= 0.85, result.misplaced

@@ -170,3 +170,10 @@ def test_a_penalty_on_a_gradient_without_a_graph_asks_for_the_second_order(check
     report = check(op.code.replace("Op.apply(x).sum()", penalty))
 
     assert (report.verdict, report.diagnoses[0].code) == (verdict, "wrong-second-order")
+
+
+@pytest.mark.parametrize(("taken", "codes"), [("pop()", []), ("pop(0)", ["shared-state"])])
+def test_state_in_a_list_must_be_taken_latest_first(check, taken, codes):
+    op = Op("slopes.append(x.cos()); return x.sin()", f"return g * slopes.{taken}", prelude="slopes = []")
+
+    assert [each.code for each in check(op.code).diagnoses if each.severity == "error"] == codes

@@ -11,7 +11,7 @@ from opdoctor.sandbox.probes.adapter import Values
 from opdoctor.sandbox.probes.agreement import Comparison, Disagreement, compare, matches_trace
 from opdoctor.sandbox.probes.budget import OutOfBudget
 from opdoctor.sandbox.probes.excuses import Excuse, excuse_for
-from opdoctor.sandbox.probes.memory import Memory
+from opdoctor.sandbox.probes.memory import Memory, keeps_a_queue
 from opdoctor.sandbox.probes.patterns import Pattern
 from opdoctor.sandbox.probes.subject import OpFailed, Point, Subject
 from opdoctor.sandbox.probes.variations import Variations
@@ -31,7 +31,7 @@ class Undecided(Exception):
 class FirstOrder:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.forward_runs = self.met_kinks = False
+        self.forward_runs = self.met_kinks = self._is_stateful = False
         # What was noted while the op ran on the program's own inputs.
         self.facts: list[journal.Fact] = []
         # What limits a pass.
@@ -74,6 +74,8 @@ class FirstOrder:
 
     def _at_own_point(self) -> Comparison:
         subject = self.subject
+        if keeps_a_queue(subject.capture, subject.traits):
+            subject.memory = Memory(subject.capture, subject.traits, subject.adapter)
         outputs = subject.forward(subject.point)
         self.forward_runs = True
         if not subject.positions or all(each is None for each in outputs):
@@ -81,6 +83,7 @@ class FirstOrder:
         if not subject.affords(_RUNS_NEEDED):
             outputs = self._on_fewer_samples() or outputs
         if not self._repeats(outputs):
+            self._is_stateful = True
             subject.memory = Memory(subject.capture, subject.traits, subject.adapter)
             outputs = subject.forward(subject.point)
             if not self._repeats(outputs):
@@ -134,7 +137,7 @@ class FirstOrder:
 
     def confirm(self, found: Disagreement, pattern: Pattern) -> None:
         """Raises `Undecided` if the op may be meant to disagree in this way."""
-        if pattern is None and self.subject.memory is not None:
+        if pattern is None and self._is_stateful:
             raise Undecided("stateful")
         ignored = pattern["indices"] if pattern and pattern["name"] == "output-ignored" else []
         if ignored and self.subject.capture.used_outputs.isdisjoint(ignored):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import types
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -55,15 +56,22 @@ class Memory:
                 self._keep(item, depth - 1)
 
     def _contents(self, value: Any) -> list[Any]:
-        if isinstance(value, list):
-            self._undo.append(partial(value.__setitem__, slice(None), list(value)))
-        if isinstance(value, (list, tuple)):
+        if isinstance(value, (list, deque)):
+            self._undo += [value.clear, partial(value.extend, list(value))]
+        if isinstance(value, (list, deque, tuple)):
             return list(value)
         entries = value if isinstance(value, dict) else getattr(value, "__dict__", None)
         if not isinstance(entries, dict):
             return []
         self._undo += [entries.clear, partial(entries.update, dict(entries))]
         return list(entries.values())
+
+
+def keeps_a_queue(capture: Capture, traits: Traits) -> bool:
+    """Its backward takes from a list what the forward put there, so a forward run by itself leaves that out of step."""
+    takes = any(name in ("pop", "popleft") for each in traits.backward for name in user_code.names_in(each))
+    places = user_code.places_named(traits.backward, capture.owner) if takes else []
+    return any(isinstance(place.read(), (list, deque)) for place in places)
 
 
 def _refill(target: Values, saved: Values) -> None:

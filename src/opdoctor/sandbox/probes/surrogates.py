@@ -213,7 +213,7 @@ def _has_moved(before: Values, after: Values | None) -> bool:
         return True
     # Adding a value and taking it away again leaves rounding; among very many elements, one may cross a step.
     moved = np.abs(after - before) > 1e-13 * np.abs(before[np.isfinite(before)]).max(initial=0.0)
-    return int(np.count_nonzero(moved)) > moved.size // 10_000
+    return int(np.count_nonzero(moved)) > before.size // 10_000
 
 
 def _passes_through(found: Disagreement, masked: bool = False) -> bool:
