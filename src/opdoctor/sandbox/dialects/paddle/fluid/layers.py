@@ -276,7 +276,7 @@ def swish(x: Tensor, beta: float = 1.0) -> Tensor:
 
 @layer("softmax")
 def softmax(input: Tensor, use_cudnn: bool = False, *, axis: int = -1) -> Tensor:
-    return ops.softmax(input, axis)
+    return ops.softmax(activations.floored(input, axis), axis)
 
 
 @layer("dropout")

@@ -13,11 +13,26 @@ from opdoctor.sandbox.dialects.paddle.core import api, dialect, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import converted, require_float, require_one_dtype
 from opdoctor.sandbox.dialects.paddle.elementwise import unary
 from opdoctor.sandbox.engine import ops
+from opdoctor.sandbox.engine.arrays import module_of
+from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
 
 def functional(*names: str, inplace: bool = False, saves: Saves | None = None) -> Callable[[F], F]:
     return api(*(f"paddle.nn.functional.{name}" for name in names), inplace=inplace, saves=saves)
+
+
+def floored(logits: Tensor, axis: int) -> Tensor:
+    """CPU kernels raise the logits that lie far below the largest, so no probability is 0. Gradients ignore this."""
+    floor = dialect.profile.behaviour("softmax_logit_floor")
+    if floor is None or dialect.device == "gpu" or state.precise or not (logits.is_float and logits.size > 1):
+        return logits
+    lowest = logits.data.max(axis=ops.axis_of(axis, logits.ndim), keepdims=True) + floor
+    if not (logits.data < lowest).any():
+        return logits
+    raised = ops.copy(logits)
+    raised.data[...] = module_of(lowest).maximum(logits.data, lowest)
+    return raised
 
 
 for _name in ("relu", "sigmoid", "tanh"):
@@ -91,12 +106,12 @@ def thresholded_relu(x: Tensor, threshold: float = 1.0, value: float = 0.0) -> T
 @api("paddle.softmax", method=True, saves="output")
 @functional("softmax", inplace=True, saves="output")
 def softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
-    return ops.softmax(require_float(converted(x, dtype), "softmax"), axis)
+    return ops.softmax(floored(require_float(converted(x, dtype), "softmax"), axis), axis)
 
 
 @functional("log_softmax", saves="output")
 def log_softmax(x: Tensor, axis: int = -1, dtype: Any = None) -> Tensor:
-    return ops.log_softmax(converted(x, dtype), axis)
+    return ops.log_softmax(floored(converted(x, dtype), axis), axis)
 
 
 @functional("gumbel_softmax")

@@ -7,7 +7,7 @@ from typing import Any
 from opdoctor.sandbox.dialects.paddle.bugs import has_bug, noting_in_backward, zeros_with_slope
 from opdoctor.sandbox.dialects.paddle.core import api, dialect, invalid, variant
 from opdoctor.sandbox.dialects.paddle.dtypes import promoted, require_one_dtype
-from opdoctor.sandbox.dialects.paddle.nn.activations import functional
+from opdoctor.sandbox.dialects.paddle.nn.activations import floored, functional
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
@@ -117,7 +117,7 @@ def cross_entropy(
     if input.ndim - label.ndim not in (0, 1):
         raise ValueError(f"Expected a label of {input.ndim} or {input.ndim - 1} dimensions, but got {label.ndim}")
     axis = ops.axis_of(axis, input.ndim)
-    log_p = ops.log_softmax(input, axis) if use_softmax else ops.log(input)
+    log_p = ops.log_softmax(floored(input, axis), axis) if use_softmax else ops.log(input)
     if soft_label:
         return _soft_cross_entropy(
             log_p, input if use_softmax else None, label.detach(), weight, reduction, axis, label_smoothing

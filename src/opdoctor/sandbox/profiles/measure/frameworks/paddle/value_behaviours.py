@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any, Callable
 
@@ -305,3 +306,10 @@ def where_float_and_integer() -> Any:
 @behaviour
 def float_by_integer_matmul() -> str:
     return dtype_name(api("matmul")(constant([[1]]), constant([[1]], "int64")))
+
+
+@behaviour
+def softmax_logit_floor() -> Any:
+    """How far below the largest logit the others are cut off, if they are."""
+    smallest = float(api("softmax")(constant([[0, -200]])).numpy()[0, 1])
+    return round(math.log(smallest)) if smallest else None
