@@ -107,6 +107,8 @@ def test_the_engine_names_the_cut_and_the_report_says_who_saw_it(ask):
     [
         (TORCH, "y = x.exp().sum()\ny.backward()\ny.backward()", "faulty", ["graph-freed"]),
         (TORCH, "Cube.apply((x - 0.5).abs().sqrt()).sum().backward()", "faulty", ["non-finite"]),
+        (TORCH, "x.log().sqrt()[2].backward(); x.grad.nan_to_num_()", "inconclusive", ["non-finite"]),
+        (TORCH, "print(Cube.apply(x).log())", "inconclusive", ["non-finite"]),
         (TORCH, "Cube.apply(x.cuda()).to('cuda:0').sum().backward()", "clean", []),
         (TORCH, "Cube.apply(x); torch.ones(200_000, 200_000)", "inconclusive", ["resource-limit"]),
         (TORCH, "Cube.apply(x); torch.load('weights.pt')", "inconclusive", ["not-emulated"]),

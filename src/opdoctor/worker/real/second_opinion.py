@@ -25,6 +25,8 @@ _ENGINE_CHECKS = {"gradient-path": "graph-broken", "kernel-memory": "kernel-faul
 # For each code, the probe whose passing on the real framework rules it out.
 _PROBE_OF = {"wrong-gradient": "gradient", "shared-state": "second-call", "wrong-second-order": "second-order"}
 _ABOUT_THE_RUN = {"not-emulated", "resource-limit", "gradient-unchecked", "input-repaired", "runtime-error", "crash"}
+# What a real run can only suspect, the engine follows to its end.
+_TRACED_BY_THE_ENGINE = {"graph-broken", "non-finite"}
 _NEVER_RUNS = {"unsupported-in-environment", "execution-mode"}
 
 
@@ -122,6 +124,8 @@ def _is_superseded(finding: Finding, taken: Sequence[Finding], unexplained: bool
     """`unexplained` says that the engine knows no cause for the program's exception either."""
     about_same_op = [each for each in taken if None in (each.op, finding.op) or each.op == finding.op]
     if any(each.code == finding.code for each in about_same_op):
+        return True
+    if finding.code in _TRACED_BY_THE_ENGINE and finding.severity is Severity.WARNING and not _is_about_ending(finding):
         return True
     explanations = [each for each in about_same_op if each.severity is Severity.ERROR or each.accounts_for_error]
     if _is_about_ending(finding) and finding.severity is Severity.ERROR and unexplained:

@@ -9,6 +9,7 @@ from opdoctor.worker.real import second_opinion
 from opdoctor.worker.real.choice import version_of
 from opdoctor.worker.real.endings import reworded
 from opdoctor.worker.real.facts import Compiled, LeftUncompiled, MovedToCpu
+from opdoctor.worker.real.non_finite import with_doubts
 from opdoctor.worker.real.observing import observe_real
 from opdoctor.worker.real.starving import starved
 from opdoctor.worker.ruling.apply import apply_rules
@@ -33,7 +34,7 @@ def diagnose_alone(code: str, environment: Environment, runner: Runner, runtime:
     """From the real framework only."""
     facts = observe_real(code, environment, runner, runtime)
     findings, checks = apply_rules(facts)
-    findings = reworded(facts, findings)
+    findings = with_doubts(facts, reworded(facts, findings))
     if not any(finding.severity is Severity.ERROR for finding in findings):
         findings += starved(facts)
     notes = [(_MOVED(device=moved.device), moved.line) for moved in facts.of(MovedToCpu)[:1]]
