@@ -9,7 +9,8 @@ from opdoctor.worker.fixes import repair, search
 from opdoctor.worker.fixes.site import Candidate
 from opdoctor.worker.fixes.text import Edit
 from opdoctor.worker.wording import Message
-from tests.worker.fixes.programs import DIFFERENTIATED, PROGRAMS, op, program
+from tests.worker.fixes.building import op, program
+from tests.worker.fixes.programs import DIFFERENTIATED, PROGRAMS
 
 SQUARE = """\
 import torch

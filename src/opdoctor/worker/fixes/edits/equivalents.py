@@ -122,8 +122,7 @@ def _operators(site: Site, op: str) -> Iterator[Candidate]:
     pairs = [(each, each.left, each.right, type(each.op)) for each in nodes_in(site.statement, ast.BinOp)]
     for call in site.calls("pow", "divide"):
         if (subject := idiom.subject_of(call)) and subject[1]:
-            kind = ast.Pow if called_name(call) == "pow" else ast.Div
-            pairs.append((call, subject[0], subject[1][0], kind))
+            pairs.append((call, subject[0], subject[1][0], ast.Pow if called_name(call) == "pow" else ast.Div))
     for whole, left, right, kind in pairs:
         if isinstance(right, ast.Constant):
             continue
