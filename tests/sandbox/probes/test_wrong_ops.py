@@ -177,3 +177,11 @@ def test_state_in_a_list_must_be_taken_latest_first(check, taken, codes):
     op = Op("slopes.append(x.cos()); return x.sin()", f"return g * slopes.{taken}", prelude="slopes = []")
 
     assert [each.code for each in check(op.code).diagnoses if each.severity == "error"] == codes
+
+
+def test_an_edit_that_only_shrinks_a_huge_error_is_no_mend(check):
+    op = Op("return x / (1 + F.exp(-x))", "!s = 1 * (1 + F.exp(-x)); slope = s + x * s * (1 - s); return g * slope")
+
+    found = check(op.code).diagnoses[0]
+    assert found.line == op.faulty_line
+    assert "`1 / (1 + F.exp(-x))` in place of" in found.advice

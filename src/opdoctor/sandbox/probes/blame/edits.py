@@ -41,6 +41,7 @@ _CONFUSED: tuple[tuple[str, ...], ...] = (
 )
 _CONFUSED += (("tanh", "sigmoid"), ("maximum", "minimum"), ("max", "min"), ("zeros_like", "ones_like"))
 _ELEMENTWISE = {"sin", "cos", "tanh", "sigmoid", "exp", "log", "log1p", "sqrt", "abs", "erf"}
+_REDUCING = {"sum", "mean", "cumsum"}
 _LIKEST_PARTS = 3
 _SHAPING = {"reshape", "view", "unsqueeze", "squeeze", "expand", "expand_dims", "zeros", "ones", "broadcast_to"}
 
@@ -186,6 +187,7 @@ def _terms(piece: Piece) -> list[ast.expr]:
             terms += [node.left, node.right]
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", None) not in _SHAPING:
             # A variable is better put right where it is set.
+            terms += [node.func.value] if isinstance(node.func, ast.Attribute) and node.func.attr in _REDUCING else []
             terms += [each for each in node.args if not isinstance(each, ast.Name) or each.id in parameters]
     return [each for each in terms if not isinstance(each, (ast.Constant, ast.Tuple, ast.List, ast.Starred))]
 
@@ -269,7 +271,8 @@ def edits_of(
     yield from of([each for each in others if is_renaming(each)], missing_variables, missing_numbers)
     yield from of([*working, *others], unread_put_to_use)
     if forward is not None:
-        yield from (edit for piece in working for edit in parts_of_forward(piece, forward))
+        # Earliest first: a later copy is also put right by no longer using the spoilt one.
+        yield from (edit for piece in reversed(working) for edit in parts_of_forward(piece, forward))
     yield from of(working, exchanges, removals, constants, other_variables)
     if forward is not None:
         yield from (edit for piece in working for edit in as_in_forward(piece, forward))

@@ -23,7 +23,7 @@ from opdoctor.sandbox.probes.user_code import Definition, codes_in
 
 _WORK = 220_000_000
 _SECANT_ROUNDS = 5
-# The share of the original error that may be left.
+# What may be left of the error, as a share of it or of the true gradient, whichever is smaller.
 _MENDED = 3e-3
 
 
@@ -45,6 +45,7 @@ class Experiments:
         self.found = found
         self.subject = found.subject
         self._error = (found.expected - found.actual)[found.known]
+        self._allowed = _MENDED * min(np.abs(self._error).max(), np.abs(found.expected[found.known]).max())
         self._stop_at = self.subject.budget.left - _WORK
         self._parents: dict[ast.AST, ast.AST] = {}
 
@@ -97,7 +98,7 @@ class Experiments:
         return None
 
     def _is_mended(self, error: Values | None) -> bool:
-        return error is not None and bool(np.abs(error).max() <= _MENDED * np.abs(self._error).max())
+        return error is not None and bool(np.abs(error).max() <= self._allowed)
 
     def _error_with(self, edit: Edit, amount: float) -> Values | None:
         if self.subject.budget.left < self._stop_at:
