@@ -82,6 +82,7 @@ def test_asking_for_an_absent_runtime_is_never_clean(runner):
     ("facts", "expected"),
     [
         (raising("RuntimeError", "Trying to backward through the graph a second time"), ("faulty", ["graph-freed"])),
+        (raising("TypeError", "sum() got an unexpected keyword argument 'dim'"), ("inconclusive", ["runtime-error"])),
         (raising("KeyError", "'x'"), ("faulty", ["runtime-error"])),
         (raising("RuntimeError", "bad", {"kind": "pass-failed"}), ("inconclusive", ["runtime-error"])),
         (raising("AssertionError", "", PASSED), ("inconclusive", ["runtime-error"])),

@@ -1,5 +1,6 @@
 """What a real framework's exception or crash means. The rules know only the causes that the sandbox names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -56,6 +57,11 @@ _SMALL_DRIVER = Message(
     "common datasets.",
     "请用程序内构造的小张量调用该算子，或改用内置引擎，它可以模拟设备和常见数据集。",
 )
+_OTHER_VERSION = Message(
+    "That may be a misspelling, or an argument that only another version has.",
+    "这可能是拼写错误，也可能是其他版本才有的参数。",
+)
+_UNKNOWN_KEYWORD = re.compile(r"(\w{1,80})\(\) got an unexpected keyword argument")
 _RAW_MEMORY = ("ctypes", "as_strided", "cffi", "os.abort", "os.kill", "signal", "mmap")
 
 
@@ -104,6 +110,9 @@ def _exception(facts: Facts, error: Error, finding: Finding) -> Finding:
     if facts.of(RunsEagerly):
         finding = replace(finding, message=said + _ONLY_EAGER, advice=_DO_NOT_COMPILE)
         return replace(finding, code="execution-mode", implies=Verdict.ENVIRONMENT)
+    keyword = _UNKNOWN_KEYWORD.search(error.message)
+    if keyword and f"def {keyword[1]}(" not in facts.source.code:
+        return _open(replace(finding, message=said + _OTHER_VERSION))
     if error.type == "AssertionError" and _all_ops_pass(facts):
         return _open(replace(finding, message=finding.message + _OWN_CHECK))
     if facts.of(PassFailed) or error.type == "SystemError":
