@@ -35,7 +35,7 @@ def faulty(**changes):
         "diagnoses": [diagnosis()],
         "fix": {
             "code": "fixed = True\n",
-            "diff": f"@@ -12 +12 @@\n-{SOURCE}\n+        return dy * (1 - y * y)\n",
+            "diff": f"--- a/program.py\n+++ b/program.py\n@@ -12 +12 @@\n-{SOURCE}\n+        return dy * (1 - y * y)\n",
             "verified": True,
         },
     }

@@ -33,6 +33,10 @@ _MEANINGS = {
     429: "This client is over its rate or concurrency limit. See `Retry-After`.",
     503: "The queue is full, or Redis or every worker is away. See `Retry-After`.",
 }
+_ROUTER_REFUSALS = {
+    "Not Found": "no such path; /docs lists the routes",
+    "Method Not Allowed": "this path does not take that method; /docs lists the routes",
+}
 
 
 class Problem(BaseModel):
@@ -63,11 +67,19 @@ def describe(errors: Sequence[Mapping[str, Any]]) -> str:
     sentences = []
     for error in errors[:MAX_LISTED_ERRORS]:
         place = shortened(".".join(map(str, error["loc"])))
-        message = "no such field" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+        message = _plainly(error)
         sentences.append(f"{place}: {message}" if place else message)
     if len(errors) > MAX_LISTED_ERRORS:
         sentences.append(f"and {len(errors) - MAX_LISTED_ERRORS} more")
     return "; ".join(sentences)
+
+
+def _plainly(error: Mapping[str, Any]) -> str:
+    if error["type"] == "extra_forbidden":
+        return "no such field"
+    if error["type"] in ("string_type", "string_pattern_mismatch") and error["loc"][-1:] == ("version",):
+        return 'should be a string like "2.6.2"'
+    return str(error["msg"]).removeprefix("Value error, ")
 
 
 def install_handlers(app: FastAPI) -> None:
@@ -77,7 +89,7 @@ def install_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> JSONResponse:
-        return problem(error.status_code, error.detail, error.headers)
+        return problem(error.status_code, _ROUTER_REFUSALS.get(error.detail, error.detail), error.headers)
 
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, error: ClientDisconnect) -> JSONResponse:

@@ -151,7 +151,7 @@ class _Reply:
         parts = [
             f"#### {_sentence(phrases.fix_heading(fix)[self.language])}",
             _sentence(fix.summary or ""),
-            self._listing(harmless_lines(fix.diff), _SHOWN_DIFF_LINES, "diff"),
+            self._listing(phrases.diff_lines(fix), _SHOWN_DIFF_LINES, "diff"),
         ]
         yield _Block("\n\n".join(filter(None, parts)), _REMEDY)
         yield _Block(folded(_WHOLE_PROGRAM[self.language], fenced(fix.code, "python")), _DETAIL)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opdoctor.app.render.plain import shortened
+from opdoctor.app.render.plain import harmless_lines, shortened
 from opdoctor.worker.contract import (
     Check,
     ComparedRun,
@@ -141,6 +141,12 @@ def fix_heading(fix: Fix) -> Message:
     if not fix.verified:
         return _FIX_UNVERIFIED
     return _FIX_CONFIRMED(runtime=fix.confirmed_on) if fix.confirmed_on else _FIX_VERIFIED
+
+
+def diff_lines(fix: Fix) -> list[str]:
+    """From the first hunk on, as the header names a file that the user never had."""
+    lines = harmless_lines(fix.diff)
+    return lines[next((index for index, line in enumerate(lines) if line.startswith("@@")), 0) :]
 
 
 def without_repeats(diagnoses: Sequence[Diagnosis]) -> Iterator[Diagnosis]:

@@ -127,7 +127,7 @@ class _Page:
         yield self._heading(phrases.fix_heading(fix))
         if fix.summary:
             yield self._prose(fix.summary, 0)
-        for line in harmless_lines(fix.diff):
+        for line in phrases.diff_lines(fix):
             yield self._paint(line, _DIFF_COLOURS[line[0]]) if line[:1] in _DIFF_COLOURS else line
 
     def _comparison(self) -> Iterator[str]:
