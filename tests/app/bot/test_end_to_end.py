@@ -44,6 +44,7 @@ def variables(github, gitee, **more):
         "OPDOCTOR_GITEE_TOKEN": TOKEN,
         "OPDOCTOR_PUBLIC_URL": "https://doctor.example.org",
         "OPDOCTOR_LOG_LEVEL": "debug",
+        "OPDOCTOR_BOT_WRITE_SECONDS": 0,
         "NO_PROXY": "127.0.0.1",
     } | {f"OPDOCTOR_{name.upper()}": value for name, value in more.items()}
 

@@ -6,6 +6,7 @@ from pydantic import SecretStr
 
 from opdoctor.app.bot.errors import NotYet
 from opdoctor.app.bot.gitee import Gitee
+from opdoctor.app.bot.settings import BotSettings
 from opdoctor.app.bot.threads import Thread
 from opdoctor.worker.queue.connection import connect
 from tests.app.bot.forges import REPOSITORY, TOKEN, Fault, StandIn
@@ -24,7 +25,7 @@ def new_client(stand_in, private_redis_url, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with connect(private_redis_url) as redis:
         redis.flushall()
-        yield lambda: Gitee(stand_in.url, SecretStr(TOKEN), redis)
+        yield lambda: Gitee(BotSettings(gitee_api_url=stand_in.url), SecretStr(TOKEN), redis)
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,18 @@ from pydantic import SecretStr
 from redis import Redis
 
 from opdoctor.app.bot.forge import PAGE_SIZE, Forge, Query, parsed
+from opdoctor.app.bot.settings import BotSettings
 from opdoctor.app.bot.threads import PullRequest, Thread
 from opdoctor.app.bot.transport import Transport
+
+_HEADERS = {"Accept": "application/json"}
 
 
 class Gitee(Forge):
     draws_mermaid = False
 
-    def __init__(self, api_url: str, token: SecretStr, redis: Redis) -> None:
-        super().__init__(Transport(api_url, redis, {"Accept": "application/json"}))
+    def __init__(self, settings: BotSettings, token: SecretStr, redis: Redis) -> None:
+        super().__init__(Transport(settings.gitee_api_url, redis, _HEADERS, settings.bot_write_seconds))
         self._token = token
 
     def _send(

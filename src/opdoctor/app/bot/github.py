@@ -28,7 +28,7 @@ class GitHub(Forge):
     draws_mermaid = True
 
     def __init__(self, settings: BotSettings, redis: Redis) -> None:
-        super().__init__(Transport(settings.github_api_url, redis, _HEADERS))
+        super().__init__(Transport(settings.github_api_url, redis, _HEADERS, settings.bot_write_seconds))
         self._settings = settings
         self._tokens: dict[str, _InstallationToken] = {}
 

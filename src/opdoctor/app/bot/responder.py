@@ -26,7 +26,7 @@ class Responder:
         if settings.github_webhook_secret:
             self._forges["github"] = GitHub(settings, store.redis)
         if settings.gitee_token:
-            self._forges["gitee"] = Gitee(settings.gitee_api_url, settings.gitee_token, store.redis)
+            self._forges["gitee"] = Gitee(settings, settings.gitee_token, store.redis)
 
     def respond(self, task: Task) -> Outcome:
         forge = self._forges.get(task.thread.forge)

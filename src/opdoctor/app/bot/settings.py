@@ -29,6 +29,9 @@ class BotSettings(BaseSettings):
 
     public_url: str | None = Field(default=None, pattern=_HTTP_URL)
     bot_repositories: str = Field(default="*", description="Patterns such as `owner/*`, separated by commas.")
+    bot_write_seconds: float = Field(
+        default=1, ge=0, le=60, description="The least time between two writes to a forge."
+    )
 
     @classmethod
     def from_variables(cls) -> Self:

@@ -15,7 +15,6 @@ from opdoctor import __version__
 from opdoctor.app.bot.errors import NotYet, RefusedError, TransientError
 
 # These two are what GitHub asks of its clients. Gitee documents no limits, and gets the same.
-_SECONDS_BETWEEN_WRITES = 1.0
 _UNSTATED_PAUSE_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 3700
 _TIMEOUT_SECONDS = 20
@@ -31,8 +30,9 @@ logging.getLogger("httpx").addFilter(_without_token)
 
 
 class Transport:
-    def __init__(self, api_url: str, redis: Redis, headers: dict[str, str]) -> None:
+    def __init__(self, api_url: str, redis: Redis, headers: dict[str, str], write_seconds: float) -> None:
         self._redis = redis
+        self._write_seconds = write_seconds
         self._client = httpx.Client(
             base_url=api_url, headers={"User-Agent": f"opdoctor/{__version__}", **headers}, timeout=_TIMEOUT_SECONDS
         )
@@ -52,7 +52,7 @@ class Transport:
             raise TransientError(f"{method} {path} failed with {type(error).__name__}") from None
         finally:
             if "json" in options:
-                self._next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES
+                self._next_write = time.monotonic() + self._write_seconds
         pause = _pause_asked_for(response)
         if pause:
             self._redis.set(pause_key, 1, px=math.ceil(pause * 1000))
