@@ -16,6 +16,8 @@ import httpx
 from opdoctor.app.processes.private_redis import private_redis
 
 PATIENCE_SECONDS = 120
+# On a loaded machine, a worker may be silent for longer than the usual lease, and a run may outlast its usual limit.
+PATIENT = {"OPDOCTOR_LEASE_SECONDS": 60, "OPDOCTOR_RUN_SECONDS": PATIENCE_SECONDS}
 RESTART_EVENT = "a process ended; starting it again"
 OPDOCTOR = (sys.executable, "-m", "opdoctor")
 
@@ -141,7 +143,7 @@ def running_service(variables=None, *, workers=1, data_dir=None, redis_url=None)
         command = [*OPDOCTOR, "serve", "--port", port, "--workers", workers, "--data-dir", data_dir]
         if redis_url:
             command += ["--redis-url", redis_url]
-        yield stack.enter_context(Service(command, variables)).connect(healthy=workers > 0)
+        yield stack.enter_context(Service(command, PATIENT | (variables or {}))).connect(healthy=workers > 0)
 
 
 @contextmanager

@@ -5,8 +5,15 @@ import pytest
 
 from tests.cases.catalogue import CASES
 from tests.gpu import DOUBLE, ON_REAL_CARD
-from tests.service import OPDOCTOR, Process, running_redis, running_service
+from tests.reports import report_on_case
+from tests.service import OPDOCTOR, PATIENCE_SECONDS, PATIENT, Process, running_redis, running_service
 from tests.worker.supervision.support import has_card
+
+KNOWN_DIFFERENCES = {
+    "torch/refilled_array": pytest.mark.xfail(
+        strict=True, reason="on a GPU worker `from_numpy` copies, so a fault that needs shared memory is missed"
+    ),
+}
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +24,7 @@ def gpu_only_service():
     with (
         running_redis() as url,
         running_service(workers=0, redis_url=url) as service,
-        Process([*worker, "--redis-url", url]) as process,
+        Process([*worker, "--redis-url", url], PATIENT) as process,
     ):
         process.until(lambda: service.health() == 200)
         yield service
@@ -28,10 +35,10 @@ def on_gpu(gpu_only_service):
     return lambda code, **environment: gpu_only_service.check(code, environment=environment)["report"]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_gives_the_verdict_and_gradients_of_a_cpu(on_gpu, check, name):
+@pytest.mark.parametrize("name", [pytest.param(name, marks=KNOWN_DIFFERENCES.get(name, ())) for name in CASES])
+def test_gives_the_verdict_and_gradients_of_a_cpu(on_gpu, runner, name):
     case = CASES[name]
-    gpu, cpu = on_gpu(case["code"], **case["environment"]), check(case["code"], **case["environment"])
+    gpu, cpu = on_gpu(case["code"], **case["environment"]), report_on_case(name, runner)
 
     assert (gpu["ran_on"]["device"], cpu.ran_on.device) == ("gpu", "cpu")
     assert gpu["verdict"] == cpu.verdict
@@ -67,5 +74,5 @@ def test_an_index_out_of_range_is_reported_although_the_device_wraps_it(on_gpu):
 @pytest.mark.skipif(has_card(), reason="this machine has a card")
 def test_without_a_card_the_worker_refuses_to_start_and_says_why():
     with running_redis() as url, Process([*OPDOCTOR, "worker", "--device", "gpu", "--redis-url", url]) as worker:
-        assert worker.process.wait(60) == 78
+        assert worker.process.wait(PATIENCE_SECONDS) == 78
         assert "no usable GPU" in worker.log()

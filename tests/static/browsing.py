@@ -5,17 +5,17 @@ import json
 from playwright.sync_api import expect
 
 from opdoctor.app.pages import STATIC
-from tests.service import PATIENCE_SECONDS
 
 EXAMPLES = json.loads((STATIC / "examples" / "index.json").read_text())
 WIDE, PHONE = {"width": 1440, "height": 900}, {"width": 360, "height": 740}
 
 
 class Visit:
-    def __init__(self, browser, origin, **options):
-        defaults = {"viewport": WIDE, "locale": "en", "permissions": ["clipboard-read", "clipboard-write"]}
-        self.page = browser.new_context(base_url=origin, **defaults | options).new_page()
-        self.page.set_default_timeout(PATIENCE_SECONDS * 1000 / 2)
+    def __init__(self, window, origin, viewport):
+        self.page = window.new_page()
+        self.page.set_viewport_size(viewport)
+        forgetting = {"origin": origin, "storageTypes": "local_storage"}
+        window.new_cdp_session(self.page).send("Storage.clearDataForOrigin", forgetting)
         self.complaints = []
         self._origin = origin
         self.page.on("pageerror", lambda error: self.complaints.append(error.stack))

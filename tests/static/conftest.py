@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.service import PATIENCE_SECONDS, running_service
-from tests.static.browsing import Visit
+from tests.static.browsing import WIDE, Visit
 
 BROWSERS = ("chromium", "chromium-browser")
 
@@ -19,6 +19,7 @@ def site():
 # Playwright keeps an event loop running in this thread, which would break other tests if it outlived the module.
 @pytest.fixture(scope="module")
 def browser():
+    """One window, whose tabs the tests use in turn: a window costs more than most tests do."""
     executable = next(filter(None, map(shutil.which, BROWSERS)), None)
     if executable is None:
         if os.environ.get("OPDOCTOR_REQUIRE_BROWSER") == "1":
@@ -26,7 +27,16 @@ def browser():
         pytest.skip("the playground's tests need `chromium` on PATH")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 2)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+        # Without a card, Chromium's GPU path is an emulation that takes far longer than plain software drawing.
+        chromium = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
+        window = chromium.new_context(
+            locale="en", reduced_motion="reduce", permissions=["clipboard-read", "clipboard-write"]
+        )
+        window.set_default_timeout(PATIENCE_SECONDS * 1000 / 2)
+        # The window would close with its last tab.
+        window.new_page()
+        yield window
+        chromium.close()
 
 
 @pytest.fixture
@@ -34,12 +44,12 @@ def visit(browser, site):
     """Opens a page as a new visitor. Every test fails on a script error, a policy violation or an outside request."""
     visits = []
 
-    def open_page(path="/", *, service=site, **options):
-        visits.append(Visit(browser, service.url, **options))
-        visits[-1].page.goto(path)
+    def open_page(path="/", *, service=site, viewport=WIDE):
+        visits.append(Visit(browser, service.url, viewport))
+        visits[-1].page.goto(service.url + path)
         return visits[-1].page
 
     yield open_page
     for each in visits:
-        each.page.context.close()
+        each.page.close()
     assert [complaint for each in visits for complaint in each.complaints] == []

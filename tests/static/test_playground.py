@@ -274,7 +274,7 @@ def test_a_codes_page_explains_it_and_runs_its_example(visit, site):
     page.get_by_role("link", name="Try this example").click()
     expect(page.locator(".diagnosis h3")).to_have_text(["wrong-gradient"])
 
-    page.goto("/codes/absent")
+    page.goto(f"{site.url}/codes/absent")
     expect(page.get_by_role("alert")).to_contain_text("There is no code “absent”")
 
 

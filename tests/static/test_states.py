@@ -13,6 +13,11 @@ def enter_key(page, key):
     button(page, "Use this key").click()
 
 
+def still_queued(route):
+    """Submits the job, and answers as the server does when its workers are busy."""
+    route.fulfill(status=202, json=route.fetch().json() | {"status": "queued", "report": None})
+
+
 def test_a_key_a_queue_a_limit_and_an_outage_are_each_shown(visit):
     variables = {"OPDOCTOR_API_KEYS": f"{KEY},{OTHER_KEY}", "OPDOCTOR_QUEUE_JOBS": 1, "OPDOCTOR_CLIENT_JOBS": 1}
     with running_service(variables, workers=0) as service:
@@ -51,7 +56,8 @@ def test_an_expired_link_a_refusal_and_a_lost_connection_leave_a_way_on(visit):
     button(page, "Run").click()
     expect(alert).to_contain_text("the limit is 524288")
 
-    paste(page, "import time\ntime.sleep(1.5)")
+    paste(page, "x = 1")
+    page.route("**/api/v1/jobs?*", still_queued)
     page.route("**/api/v1/jobs/*", lambda route: route.abort(), times=1)
     button(page, "Run").click()
     expect(alert).to_contain_text("The server is not answering")

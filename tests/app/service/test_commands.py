@@ -7,6 +7,7 @@ import pytest
 from opdoctor.app.cli import main
 from opdoctor.app.settings import PREFIX, Settings
 from opdoctor.worker.queue.store import JobStore
+from tests.service import PATIENT
 from tests.worker.queue.harness import ScriptedWorker
 
 ROOT = Path(__file__).parents[3]
@@ -70,6 +71,6 @@ def test_doctor_fails_on_a_stated_redis_that_is_away(tmp_path, capsys):
 def test_the_health_check_of_a_worker_follows_its_heartbeat(redis_url):
     probe = ["doctor", "--heartbeat", "--redis-url", redis_url]
     assert main(probe) == 1
-    with ScriptedWorker(redis_url, OPDOCTOR_LEASE_SECONDS=30) as worker:
+    with ScriptedWorker(redis_url, **PATIENT) as worker:
         worker.wait_until_live(JobStore(redis_url))
         assert main(probe) == 0

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from opdoctor.app.api.guards import MAX_BODY_BYTES
 from opdoctor.worker.contract import MAX_CODE_BYTES, MAX_TEXT_BYTES, Job
-from tests.service import running_redis, running_service
+from tests.service import PATIENT, running_redis, running_service
 from tests.worker.queue.harness import ScriptedWorker
 
 JOBS = "/api/v1/jobs"
@@ -18,7 +18,7 @@ JSON = {"Content-Type": "application/json"}
 def service():
     with (
         running_redis() as url,
-        ScriptedWorker(url, "cpu", ["paddle-2.6.2"], OPDOCTOR_LEASE_SECONDS=30),
+        ScriptedWorker(url, "cpu", ["paddle-2.6.2"], **PATIENT),
         running_service(workers=0, redis_url=url) as service,
     ):
         yield service.connect(healthy=True)
@@ -89,6 +89,8 @@ def test_an_unknown_job_is_404_without_waiting(service, job_id):
         ({"code": "x", "fix": "yes"}, 422, "fix: Input should be a valid boolean"),
         ({"code": "x", "framework": "paddle"}, 422, "framework: no such field"),
         ({"code": "x", "environment": {"framework": "jax" * 9999}}, 422, "'paddle', 'mindspore' or 'torch'"),
+        ({"code": "x", "environment": {"version": "latest"}}, 422, 'version: should be a string like "2.6.2"'),
+        ({"code": "x", "environment": {"version": 2.6}}, 422, 'version: should be a string like "2.6.2"'),
         ({"code": "x", "k" * 100_000: 1}, 422, "no such field"),
         ({"code": "x", **dict.fromkeys(map(str, range(20)))}, 422, "and 15 more"),
         ({"code": "x", **dict.fromkeys(map(str, range(2000)))}, 422, "2000 unknown"),
@@ -102,6 +104,12 @@ def test_a_malformed_request_is_told_the_cause_briefly(service, body, status, ca
     assert answer.status_code == status
     assert cause in answer.json()["detail"]
     assert len(answer.content) < 500
+
+
+@pytest.mark.parametrize(("path", "status"), [("/api/v1/job", 404), (JOBS, 405)])
+def test_a_wrong_route_points_to_the_list_of_routes(service, path, status):
+    answer = service.client.get(path)
+    assert (answer.status_code, "/docs" in answer.json()["detail"]) == (status, True)
 
 
 @pytest.mark.parametrize("wait", ["-1", "nan", "inf", "soon"])

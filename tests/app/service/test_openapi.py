@@ -7,7 +7,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(tmp_path):
-    with running_service({"OPDOCTOR_LEASE_SECONDS": 30}) as service:
+    with running_service() as service:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json"]
         command += ["--checks", CHECKS, "--max-examples", 15, "--seed", 1, "--request-timeout", PATIENCE_SECONDS]
         with Process([*command, "--suppress-health-check", "all", "--no-color"], cwd=tmp_path) as fuzzer:

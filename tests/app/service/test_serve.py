@@ -48,7 +48,7 @@ def test_ctrl_c_drains_and_a_restart_goes_on_from_there(tmp_path, capsys):
 def test_with_redis_down_the_api_answers_503_and_then_recovers(tmp_path):
     with ExitStack() as outer, ExitStack() as redis:
         url = redis.enter_context(private_redis(tmp_path))
-        service = outer.enter_context(running_service(redis_url=url))
+        service = outer.enter_context(running_service({"OPDOCTOR_LEASE_SECONDS": 3}, redis_url=url))
         link = f"{JOBS}/{service.check('print(1)')['id']}"
         redis.close()
         for answer in (service.client.post(JOBS, json={"code": "1"}), *map(service.client.get, (link, "/healthz"))):
@@ -61,7 +61,7 @@ def test_with_redis_down_the_api_answers_503_and_then_recovers(tmp_path):
 
 
 def test_a_running_worker_offers_a_runtime_once_it_is_added(tmp_path):
-    with running_service(data_dir=tmp_path) as service:
+    with running_service({"OPDOCTOR_LEASE_SECONDS": 3}, data_dir=tmp_path) as service:
         Registry(tmp_path).write(RealRuntime("torch", "2.13.0", Path(sys.executable), "3.11", adopted=True))
         eventually(lambda: service.client.get("/api/v1/environments").json().get("runtimes") == ["torch-2.13.0"])
         assert service.check("print(1)", runtime="builtin")["report"]["stdout"] == "1\n"

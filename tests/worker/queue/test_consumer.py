@@ -2,7 +2,7 @@ import signal
 from contextlib import ExitStack
 
 from opdoctor.worker.queue.store import record_key
-from tests.service import PATIENCE_SECONDS, eventually
+from tests.service import PATIENCE_SECONDS, PATIENT, eventually
 from tests.worker.queue.harness import ScriptedWorker, closed, submit
 
 ON_GPU = {"device": "gpu"}
@@ -36,7 +36,10 @@ def test_jobs_follow_their_device_and_survive_the_gpu_worker(store, redis_url, t
 
 
 def test_a_real_job_goes_to_the_worker_that_has_the_runtime(store, redis_url):
-    with ScriptedWorker(redis_url) as plain, ScriptedWorker(redis_url, "cpu", ["paddle-2.6.2"]) as rich:
+    with (
+        ScriptedWorker(redis_url, **PATIENT) as plain,
+        ScriptedWorker(redis_url, "cpu", ["paddle-2.6.2"], **PATIENT) as rich,
+    ):
         plain.wait_until_live(store)
         rich.wait_until_live(store)
         jobs = [submit(store, "import paddle", runtime=runtime) for runtime in ("real", "auto") * 3]
