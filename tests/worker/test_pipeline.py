@@ -108,6 +108,26 @@ def test_an_off_topic_issue_runs_nothing():
     assert (report.relevant, report.diagnoses) == (False, [])
 
 
+@pytest.mark.parametrize(("program", "relevant"), [(PROGRAM, False), (WRONG, True)])
+def test_an_issue_about_something_else_is_answered_only_if_its_gradient_is_wrong(ask, program, relevant):
+    report = ask(text="This is slow.\n" + fenced(program))
+    assert (report.relevant, bool(report.diagnoses)) == (relevant, relevant)
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict", "code"),
+    [
+        ("x = x + eps\n", "clean", "input-repaired"),
+        ("def jvp(ctx, t):\n    return t\n", "inconclusive", "missing-information"),
+    ],
+)
+def test_a_change_that_cannot_be_tried_is_reported(ask, change, verdict, code):
+    before = f"Is this right?\n{fenced(PROGRAM)}Or should I use this instead?\n```python\n"
+    report = ask(text=f"{before}{change}```\n")
+    (notice,) = [diagnosis for diagnosis in report.diagnoses if "did not try" in diagnosis.message]
+    assert (report.verdict, notice.code, notice.line) == (verdict, code, before.count("\n") + 1)
+
+
 def test_a_fix_of_repaired_code_is_a_diff_against_the_users_own(ask):
     report = ask(code=prefixed("  ", WRONG), fix=True)
     assert "-  import torch\n" in report.fix.diff

@@ -96,3 +96,19 @@ def test_the_request_outranks_the_text_and_is_normalised():
 )
 def test_the_mode_is_read_from_a_form(text, mode):
     assert read_text(f"MindSpore\n{text}").environment.mode == mode
+
+
+@pytest.mark.parametrize(
+    ("words", "version", "device"),
+    [
+        ("MindSpore 2.0.0\n> /device ascend\n/device gpu\n> /device cpu", "2.0.0", "gpu"),
+        ("想给 paddle.grad 补一个示例（3.3.1）", "3.3.1", None),
+        ("paddle 的 loss 在 2.6.1 上不对", "2.6.1", None),
+        ("My PyLayer calls einx 2.6.2 and scipy (3.3.1)", None, None),
+        ("PaddlePaddle版本：请提供您的PaddlePaddle版本号，例如1.1或CommitID 1.8.5", "1.8.5", None),
+        ("PaddlePaddle-GPU 2.6.2", "2.6.2", "gpu"),
+    ],
+)
+def test_answers_in_awkward_places(words, version, device):
+    found = read_text(words).environment
+    assert (found.version, found.device) == (version, device)

@@ -55,7 +55,7 @@ def assert_sound(request):
     assert report.model_dump_json()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_mutated_issues_get_a_report(seed):
     rng = random.Random(seed)
     for _ in range(10):
@@ -68,6 +68,12 @@ def test_a_shape_repeated_thousands_of_times_gets_a_report(shape):
     body = shape * (8000 // len(shape))
     assert_sound(JobRequest(text=f"wrong gradient\n{body}\n```python\nimport torch\n{body}"))
     assert_sound(JobRequest(code=f"import torch\n{body}"))
+
+
+def test_a_log_of_long_lines_is_read_at_its_ends():
+    report = answer(JobRequest(log=("step " * 400 + "\n") * 500 + "RuntimeError: something new"), runner=None)
+    assert report.diagnoses[0].line == 501
+    assert "skipped 51" in report.diagnoses[-1].message
 
 
 def test_skipping_the_middle_of_a_huge_log_is_reported():

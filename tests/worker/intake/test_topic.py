@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from opdoctor.worker.intake.relevance import Relevance
@@ -69,6 +71,9 @@ NOT_OURS = {
     "before backward": "It never gets to backward.\n" + failure("data = read()", "ValueError: bad header"),
     "upgrade": "Upgrade fails with an error, please help",
 }
+BORDERLINE = Path(__file__).parent / "borderline"
+OURS |= {path.name: path.read_text(encoding="utf-8") for path in sorted(BORDERLINE.glob("ours/*.md"))}
+NOT_OURS |= {path.name: path.read_text(encoding="utf-8") for path in sorted(BORDERLINE.glob("not_ours/*.md"))}
 
 
 @pytest.mark.parametrize("name", OURS)

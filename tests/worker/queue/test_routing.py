@@ -65,3 +65,23 @@ def test_load_is_compared_per_worker():
 
 def test_without_workers_a_job_waits_where_a_plain_worker_will_look():
     assert route([], device="gpu") == DEFAULT_QUEUE == CPU.offer.queue
+
+
+@pytest.mark.parametrize(
+    ("words", "environment", "chosen"),
+    [
+        ("It fails on my V100.", {}, GPU),
+        ("It fails on my V100.", {"device": "cpu", "version": "1.8.5"}, CPU),
+        ("没有 GPU，paddle 1.8.5", {}, CPU),
+        ("Paddle version: 2.6.2", {}, PADDLE),
+    ],
+)
+def test_what_an_issue_says_of_its_set_up_is_a_preference(words, environment, chosen):
+    text = "```python\nimport paddle\n```\n" + "step\n" * 5000 + words
+    needs = Needs.of(JobRequest(text=text, environment=environment))
+    assert choose_queue(needs, [CPU, GPU, PADDLE]) == chosen.offer.queue
+
+
+def test_a_version_read_from_an_issue_refuses_no_job():
+    needs = Needs.of(JobRequest(text="import paddle\n\nPaddle version: 1.8.5", runtime="real"))
+    assert choose_queue(needs, [CPU, PADDLE]) == PADDLE.offer.queue

@@ -12,6 +12,7 @@ from opdoctor.worker.intake.code import Code
 from opdoctor.worker.intake.indentation import at_margin
 from opdoctor.worker.intake.lines import Line
 from opdoctor.worker.intake.markdown import PYTHON, Block
+from opdoctor.worker.intake.parsing import parse
 from opdoctor.worker.logs import shapes
 
 _CODE_DIRECTIVE = re.compile(
@@ -23,7 +24,6 @@ _SECTION = re.compile(r"\s*+(?:Examples?:|(?:def|class) \w|[rR]?(?:\"\"\"|'''))"
 _DOCSTRING_END = re.compile(r"(?:\"\"\"|''')\s*$")
 _ANNOUNCES_OUTPUT = re.compile(r"\bout(?:put)?\b|prints|shows|result|输出|结果|打印", re.IGNORECASE)
 _OUTPUT_LANGUAGES = ("", "text", "txt", "plain", "plaintext", "none", "output", "console")
-_PRINT = re.compile(r"print\([^,]*\)\s*+")
 _VALUE = re.compile(r"[Tt]ensor\(.*\)|\[[-\d\[\], e]*+\.[-\d\[\], e.]*+")
 _DOCTEST_FLAG = re.compile(r"#\s*+x?doctest:\s*+(?P<sign>[+-])(?:SKIP|REQUIRES)")
 
@@ -117,11 +117,18 @@ def _split_at_commented_output(lines: Sequence[Line]) -> list[Step]:
     for is_comment, group in groupby(lines, key=lambda line: line.text.startswith("#")):
         run, code = list(group), steps[-1].lines
         shown = [line.unwrapped(line.text[1:].strip()) for line in run] if is_comment else []
-        if code and _PRINT.fullmatch(code[-1].text) and _VALUE.fullmatch(" ".join(line.text for line in shown)):
+        if code and _prints_one_value(code[-1].text) and _VALUE.fullmatch(" ".join(line.text for line in shown)):
             steps += [Step([code.pop()], shown), Step()]
         else:
             code += run
     return steps
+
+
+def _prints_one_value(text: str) -> bool:
+    match parse(text) if text.startswith("print(") else None:
+        case ast.Module(body=[ast.Expr(ast.Call(args=[value]))]):
+            return not isinstance(value, ast.JoinedStr | ast.Constant)
+    return False
 
 
 def _in_lines(lines: Sequence[Line], *, whole: bool = False) -> Iterator[Example]:

@@ -39,14 +39,14 @@ _CLEARED = any_of(
 _DISOWNED = any_of(
     r"\b(?:no|not|n't)\b.{0,40}\b(?:involved|related|needed)|unrelated|nothing to do with|n't (?:even )?(?:use|need)",
     r"before (?:\w+ ){0,3}backward|never (?:gets? to|reach)|not (?:about|an?) (?:autograd|grad)",
-    r"无关|没有?关系|不涉及|还没有?(?:走|跑|执行|用)?到|没有?用到|不需要",
+    r"无关|没有?关系|不涉及|还没有?(?:走|跑|执行|用)?到|没有?用到|不需要|没有?用?自定义|\bno custom",
 )
 _NEGATION = any_of(r"\b(?:not|no|never|if|whether|only|is my|are my)\b|n't|不|否|吗|才")
 _TROUBLE = any_of(
     r"error|exception|fail|crash|wrong|incorrect|mismatch|differ(?!enti|ence between)|disagree|reject|no effect",
     r"(?:n't|not|never|cannot) (?:\w+ ){0,2}(?:work|match|run|flow|updat|chang|call|comput|reach|right|correct|agree)",
     r"(?<![a-z])(?:none|nan|inf|zeros?)(?![a-z_])|\bdies\b|\boff by|too (?:large|small|big)|twice|strange|weird",
-    r"broken(?! link)|break|raise|throw|segfault|explod|vanish|unexpected|problem|(?<!the )bug\b|no grad",
+    r"broken(?! link)|break|raise|throw|segfault|explod|vanish|unexpected|problem\b|(?<!the )bug\b|no grad",
     r"报错|错误|出错|失败|崩|不对|不一致|不一样|对不上|有问题|异常|不行|不正确|算错|写错|挂了|差了|奇怪|断了",
     r"为 ?0|是 ?0|全 ?0|为零|为空|不了|不起来|不通|过不去|无法|没有梯度|不更新|消失|爆炸",
     r"[拿取得]不到|没有?被?(?:调用|执行|生效)|不生效",
@@ -60,10 +60,17 @@ _NOT_LEARNING = any_of(
     r"(?:loss|weights?|parameters?) (?:\w+ ){0,2}(?:same|constant|stuck|frozen|flat|unchanged)|diverg",
     r"stop(?:s|ped) (?:learn|train|improv|decreas|converg)",
     r"不(?:更新|下降|收敛|变|动|降)|没有?(?:更新|变化)|学不[到动]|训不|发散",
+    r"(?:效果|精度|准确率).{0,4}(?:差|掉|低)|(?:accuracy|results?) (?:\w+ ){0,2}(?:worse|lower|drop|down)",
 )
 _ASKS_FOR_A_CHECK = any_of(
     r"(?:please|could|can|would)(?: \w+){0,2} (?:check|review|look|verify|confirm)|is (?:\w+ ){1,3}(?:right|correct)",
     r"对不对|对吗|正确吗|是否正确|(?:帮|麻烦|请).{0,4}(?:看|检查|确认|核对)|(?:检查|确认|核对|验证)一?下",
+    r"有没有(?:问题|隐患|错|坑)|有问题吗|anything wrong|sanity.check|second pair of eyes",
+)
+_SURPRISE = any_of(
+    r"\bwhy\b|expect|\bshould\b|suppos|instead of|surpris|suspect|doubt|\bodd\b|\boff\b|normal\b|by hand|missing",
+    r"\bgives?\b|\bsays\b|\bi get\b|(?:finite|central)[ -]diff|numeric|analytic|what is going on",
+    r"为什么|为啥|为何|怎么回事|应该|预期|期望|理论|手[算推]|怀疑|正常吗|居然|竟然|却|差|变成|多了|少了|原因",
 )
 _HOW_TO = any_of(
     r"\bhow (?:do|can|to|should|would)\b|difference between|is there (?:an?|any) |equivalent|best (?:way|practice)",
@@ -72,7 +79,7 @@ _HOW_TO = any_of(
 )
 _SETTLED = any_of(
     r"no action|feel free to close|closing (?:this|it)|\bnever ?mind|say thank|works now|solved it",
-    r"已经?解决|可以关闭|特来感谢|分享一",
+    r"已经?解决(?!.{0,20}[但可])|可以关闭|特来感谢|分享一",
 )
 _FEATURE_FORM = re.compile(
     r"^[^\w\n]*+(?:(?:the )?feature,? (?:request|description|motivation)|feat(?:ure)?[\]:】]|rfc[\]:】]"
@@ -95,13 +102,16 @@ _WISH = any_of(
     r"(?:希望|建议|能否|可否|能不能|可不可以|是否考虑).{0,16}(?:支持|增加|新增|添加|加一个|加个|加上|提供)",
     r"什么时候.{0,6}支持|就好了[：:]|(?:要是|如果)能",
 )
+_FOR_HELP = any_of(r"some(?:one|body)|any(?:one|body)|help(?!ful)|hint|\bfix|有人|大佬|帮|指[出点教]|思路|解答|告诉")
+_PURPOSE = any_of(r"\bto (?:save|reduce|cut|speed|make)\b|\bfor speed|为了|想省|以节省")
+_CONTRAST = any_of(r"\b(?:but|yet)\b.{0,60}(?:\bnot|n't|never|nothing)|(?:但|可是|却).{0,12}[没不]")
 _PERFORMANCE = any_of(
     r"\bslow|speed|faster|\blonger (?:on|than)|throughput|latency|performance|utili[sz]ation|\bhangs?\b|deadlock",
     r"(?<!shared )memory|\boom\b|(?<!收敛)(?<!收敛..)慢|性能|耗时|速度|利用率|泄[漏露]|[显内]存|卡住|卡死",
 )
 _HOUSEKEEPING = any_of(
     r"\btypos?\b|misspel|spelling|(?:broken|dead) link|\b404\b|translat|licen[sc]e|\bcss\b|dark mode",
-    r"type (?:hint|stub|annotation)|mypy|pyright|pylint|flake8",
+    r"type (?:hint|stub|annotation)|mypy|pyright|pylint|flake8|citation|\bcla\b|认领",
     r"next release|release (?:date|notes)|flaky|\bci (?:runner|job|machine)|下个版本|什么时候发[布版]",
     r"错别字|笔误|拼写|链接.{0,6}(?:失效|打不开)|翻译|排版",
     r"(?:cannot|can't|fails? to|unable to) (?:install|build|compile|download)|(?:installation|build) fail",
@@ -118,6 +128,7 @@ class Cues:
     def __init__(self, prose: Sequence[Line]) -> None:
         self._everything = _LINK.sub("", topic.everything(prose))
         self._words = _LINK.sub("", topic.written(prose)) or self._everything
+        self._clauses = _CLAUSE_END.split(self._words)
         self.is_on_docs_form = topic.is_about_documentation(prose)
 
     @cached_property
@@ -142,7 +153,7 @@ class Cues:
     def hints_at_a_gradient_fault(self) -> bool:
         """Trouble is told in a sentence about gradients, or anywhere in a report about a custom op."""
         if self.speaks_of_custom_op:
-            return self.tells_of_trouble or self.complains_of_learning
+            return self.tells_of_trouble or self.complains_of_learning or bool(_CONTRAST.search(self._words))
         sentences = _SENTENCE_END.split(self._everything) if self._suspicions else []
         return any(_AUTOGRAD.search(sentence) and _tells_of_trouble(sentence) for sentence in sentences)
 
@@ -153,7 +164,7 @@ class Cues:
 
     @property
     def complains_of_learning(self) -> bool:
-        return any(_NOT_LEARNING.search(each) and not _is_elsewhere(each) for each in _CLAUSE_END.split(self._words))
+        return any(_NOT_LEARNING.search(each) and not _is_elsewhere(each) for each in self._clauses)
 
     @property
     def tells_of_trouble(self) -> bool:
@@ -162,6 +173,10 @@ class Cues:
     @property
     def asks_for_a_check(self) -> bool:
         return bool(_ASKS_FOR_A_CHECK.search(self._words))
+
+    @property
+    def doubts_a_result(self) -> bool:
+        return self.tells_of_trouble or self.asks_for_a_check or bool(_SURPRISE.search(self._words))
 
     @property
     def asks_how_to(self) -> bool:
@@ -182,11 +197,13 @@ class Cues:
 
     @property
     def wishes(self) -> bool:
-        return not self.is_on_docs_form and bool(_WISH.search(self._words))
+        return not self.is_on_docs_form and any(
+            _WISH.search(each) and not _FOR_HELP.search(each) for each in self._clauses
+        )
 
     @property
     def is_about_performance(self) -> bool:
-        return bool(_PERFORMANCE.search(self._words))
+        return any(_PERFORMANCE.search(each) and not _PURPOSE.search(each) for each in self._clauses)
 
     @property
     def is_housekeeping(self) -> bool:

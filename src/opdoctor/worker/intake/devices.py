@@ -44,7 +44,7 @@ _SIGNS: tuple[tuple[Device, int, re.Pattern[str]], ...] = (
     ("xpu", _PROVEN, re.compile(r"Place\(xpu")),
     ("cpu", _MACHINE, re.compile(r"Place\(cpu\)|/(?:device|plugin)/cpu/|\[torch\.(?:Float|Double)Tensor")),
     ("cpu", _BUILD, re.compile(r"\d\+cpu\b|cpuonly")),
-    ("gpu", _BUILD, re.compile(r"\d\+cu\d|(?:paddlepaddle|mindspore)[-_]gpu|\d-gpu\b|\d\.?post\d{2,3}\b")),
+    ("gpu", _BUILD, re.compile(r"\d\+cu\d|(?i:(?:paddlepaddle|mindspore)[-_]gpu)|\d-gpu\b|\d\.?post\d{2,3}\b")),
     ("ascend", _BUILD, re.compile(r"mindspore[-_]ascend|\bCANN\b")),
 )
 _MODE_LABEL = re.compile(r"/mode\b|mode[^:|]{0,30}[:|]|模式[^:|]{0,30}[:|]", re.IGNORECASE)

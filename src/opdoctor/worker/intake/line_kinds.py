@@ -20,7 +20,7 @@ _OPENING = re.compile(
 _COMPOUND = re.compile(r"(?:if|elif|else|while|for|with|try|except|finally)\b.*:|(?:return|raise|assert|del|global) ")
 _DECORATOR = re.compile(r"@(?:\w++[.(]|\w*(?:method|kernel|hybrid|jit|function|differentiable|property|static|wd)$)")
 _ACTION = re.compile(r"[\w.*\\\[\](), :\"+/@<>~-]*?(?:[\w\])] *+(?:[-+*/@%|&]|\*\*|//)?=(?!=)|[\w\])]\()", re.ASCII)
-_LABELLED = re.compile(r"[\w .()-]++:[^=]*+$|[-*+] |\d+[.)] |!?\[[^\]]*+\]\(|<\w|\w+://")
+_LABELLED = re.compile(r"(?:[\w .-]|\([^():]*+\))++:[^=]*+$|[-*+] |\d+[.)] |!?\[[^\]]*+\]\(|<\w|\w+://")
 _OUTPUT = re.compile(r"grad_fn=<|\bTensor\(shape=|(?<![\w.])(?:tensor|array)\(\s*+[-\[\d]|^[\[(]++\s*+-?\d[^a-df-z]*+$")
 _SHELL = re.compile(
     r"(?:\(\S++\) )?(?:\S++ ?)??\$ |(?:sudo |python[\d.]* -m )?(?:pip3?|conda|apt|apt-get|git|docker|nvcc) [a-z-]"

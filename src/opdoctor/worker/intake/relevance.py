@@ -17,7 +17,7 @@ _SET_UP_FAILURE = any_of(
     r"^(?:Import|ModuleNotFound|FileNotFound|Permission|URL|HTTP|SSL\w*|Connection\w*|Timeout|Unpickling|Unicode\w*)Error",
     r"cannot open shared object|DLL load|undefined symbol|GLIBC|NVIDIA driver|no kernel image|Error building extension",
     r"\b[NH]CCL\b|\bgloo\b|Connection (?:closed|reset|refused)",
-    r"No space left|download|shared memory|Illegal instruction|CUDA driver|dynamic library",
+    r"No space left|download|shared memory|Illegal instruction|CUDA driver|(?:dynamic|shared) library",
 )
 _BUILD_FAILURE = re.compile(
     r"\.(?:cc?|cpp|cu|h|hpp)[:(]\d[\d:)]*+ ?:? (?:fatal )?error|error: command '|ninja: build stopped|CMake Error"
@@ -32,10 +32,12 @@ _AUTOGRAD_FRAME = re.compile(
 _FORWARD_FRAME = re.compile(r"forward|construct|\btrain")
 _DATA_OR_SET_UP_FRAME = re.compile(
     r"[/\\](?:utils[/\\]data|datasets?|dataloader|io|vision|torchvision|hub|serialization|PIL|pandas|matplotlib)[/\\.]"
-    r"|__getitem__ |collate|state_dict|\b(?:save|load)(?:_checkpoint)?\("
+    r"|__getitem__ |collate|[lL]oader\b|state_dict|\b(?:save|load)(?:_checkpoint)?\("
     r"|set_(?:context|device)\(|init_(?:process_group|parallel)"
 )
 _IMPORT = re.compile(r"import \w|from [\w.]++ import ")
+_STRING = re.compile(r"""(["'])[^"']*+\1""")
+_OTHER_FRAMEWORKS = {"tensorflow", "keras", "jax", "mxnet", "oneflow", "jittor", "megengine"}
 # Any program can meet these, so they do not show that a report is about gradients.
 _GENERAL_CODES = {"runtime-error", "crash", "execution-mode", "unsupported-in-environment"}
 
@@ -60,7 +62,7 @@ def relevance_of(
 ) -> Relevance:
     cues, codes = Cues(prose), [*selection.codes, *examples]
     has_error = incident is not None and not incident.is_consequence
-    if _asks_for_a_feature(cues, codes, incident if has_error else None):
+    if _asks_for_a_feature(cues, codes, incident if has_error else None) or _is_for_another_framework(selection):
         return Relevance.NOT_OURS
     if incident is not None and has_error:
         is_ours = _is_our_error(incident, cues, log, codes)
@@ -89,13 +91,21 @@ def _asks_for_a_feature(cues: Cues, codes: Sequence[Code], incident: Incident | 
     if not (cues.proposes or cues.wishes) or cues.asks_for_a_check:
         return False
     is_sketch = any(statement.elided for code in codes for statement in code.statements)
-    if cues.proposes or is_sketch or not codes:
-        return True
     has_been_run = any(map(subjects.takes_gradient, codes))
+    if is_sketch or not codes or (cues.proposes and not has_been_run):
+        return True
     return not (cues.complains_of_gradients or cues.complains_of_learning or (has_been_run and cues.tells_of_trouble))
 
 
+def _is_for_another_framework(selection: Selection) -> bool:
+    modules = {module for code in selection.codes for statement in code.statements for module in statement.modules}
+    has_ours = any(program.framework for program in (*selection.programs, *selection.snippets))
+    return not (has_ours or modules.isdisjoint(_OTHER_FRAMEWORKS))
+
+
 def _is_our_program(cues: Cues, codes: Sequence[Code], *, can_run: bool) -> bool:
+    if cues.is_settled and not cues.asks_for_a_check:
+        return False
     if cues.complains_of_gradients or cues.complains_of_learning:
         return True
     if any(map(subjects.defines_op, codes)):
@@ -107,9 +117,9 @@ def _is_our_program(cues: Cues, codes: Sequence[Code], *, can_run: bool) -> bool
     if not can_run:
         # A few lines of a training loop illustrate all kinds of question.
         return cues.hints_at_a_gradient_fault or cues.asks_for_a_check or (reads_gradient and cues.tells_of_trouble)
-    if cues.is_elsewhere:
-        return reads_gradient
-    return reads_gradient or cues.speaks_of_gradients or (cues.says_little and not cues.tells_of_trouble)
+    if reads_gradient or (cues.speaks_of_gradients and not cues.is_elsewhere):
+        return cues.doubts_a_result or cues.says_little
+    return cues.asks_for_a_check or (cues.says_little and not (cues.tells_of_trouble or cues.is_elsewhere))
 
 
 def _are_our_words(cues: Cues, *, has_code: bool) -> bool:
@@ -139,10 +149,10 @@ def _is_our_error(incident: Incident, cues: Cues, log: Sequence[Line], codes: Se
         return False
     if _OUT_OF_MEMORY.search(text):
         return has_op
-    trail = "\n".join(f"{frame.function} {frame.source}" for frame in failure.frames)
+    trail = "\n".join(f"{frame.function} {_STRING.sub('', frame.source)}" for frame in failure.frames)
     libraries = "\n".join(frame.path for frame in failure.frames if not frame.is_users)
     # A crash has no Python frames, but the C++ stack beside it may name the backward pass.
-    if _AUTOGRAD_FRAME.search(f"{trail or topic.everything(log)} {text}"):
+    if _AUTOGRAD_FRAME.search(f"{trail or topic.everything(log)} {'' if failure.type == 'KeyError' else text}"):
         return True
     if _DATA_OR_SET_UP_FRAME.search(f"{libraries}\n{trail}"):
         return False

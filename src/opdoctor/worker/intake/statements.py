@@ -9,7 +9,9 @@ from opdoctor.worker.intake.lines import Line, indices_of_ends
 _MOST_LINES, _MOST_CHARACTERS = 3000, 120_000
 _LONGEST_LINE = 1000
 _WORTH_READING = re.compile(
-    r"\d[.．]\d|[cgnx]pu|cuda|[ａ-ｚ]|ascend|mps|mode|graph|pynative|[^\x00-\x7f]|version|hardware", re.I
+    r"\d[.．]\d|[cgnx]pu|cuda|[ａ-ｚ]|ascend|mps|mode|graph|pynative|[^\x00-\x7f]|version|hardware"
+    r"|nvidia|geforce|tesla|[rg]tx|[avh][18]00|\bt4|[2-5]0[6-9]0|atlas|910[abc]",
+    re.IGNORECASE,
 )
 _CHOICE = r"`?(?:ascend|[cgn]pu|kirin|pynative|graph)`?"
 _TEMPLATE_TEXT = re.compile(

@@ -12,7 +12,7 @@ _NAMES: dict[Framework, str] = {
     "mindspore": r"(?:mindspore|昇思|(?<![a-z\d])(?<!\d )ms)",
     "torch": r"(?:py)?torch",
 }
-_FIELD, _PACKAGE, _SENTENCE, _UNNAMED, _HINT = 10, 8, 7, 6, 2
+_FIELD, _PACKAGE, _SENTENCE, _UNNAMED, _RELEASE, _HINT = 10, 8, 7, 6, 3, 2
 
 _NUMBER = r"v?(?P<number>[0-3]\.\d{1,2}(?:\.\d{1,2})?)(?!\d|\.\d|%| ?[gm]b|x|倍|e-)"
 _BUILD = r"(?:[-_](?:gpu|cpu|ascend|xpu|npu|dev|cuda\d*))?"
@@ -22,8 +22,8 @@ _LINK = (
 )
 _DUMPED = r"(?: version|版本号?|\.__version__)\s*+[:|=]"
 _OTHER_PRODUCT = re.compile(
-    r"(?:python|py|cuda|cudnn|cann|numpy|ubuntu|centos|gcc|os|driver|nccl|rocm|vision|audio|cmake|clang|libc|runtime"
-    r"|torch|paddle[a-z]*|mind[a-z]+|tensorflow|jax|系统|驱动)[^,;。\d]{0,16}$",
+    r"(?<![a-z])(?:python|py|scipy|cuda|cudnn|cann|numpy|ubuntu|centos|gcc|os|driver|nccl|rocm|vision|audio|cmake|clang|libc|runtime"
+    r"|torch|paddle[a-z]*|mind[a-z]+|tensorflow|jax|macos|系统|驱动)[^,;。\d]{0,16}$",
     re.IGNORECASE,
 )
 _ANOTHER_NAME = re.compile(r"[A-Za-z] ?(?:version|版本号?)?[ :|]*+$")
@@ -64,20 +64,16 @@ def _candidates(statements: Sequence[str], framework: Framework, was_printed: bo
                 strength = _FIELD if dumped.match(match[0]) else _PACKAGE if "==" in match["link"] else _SENTENCE
                 yield strength + weight - 3 * _is_former(clause, match), match["number"]
             for match in _ANY_NUMBER.finditer(clause):
-                if match.end() in taken:
+                if match.end() in taken or _OTHER_PRODUCT.search(before := own_name.sub("", _before(clause, match))):
                     continue
                 if _is_ours(clause, match, after_name=bool(taken)):
                     yield _UNNAMED + weight - 3 * _is_former(clause, match), match["number"]
-                elif match["number"] in releases and not _names_another(own_name.sub("", _before(clause, match))):
-                    yield _HINT + weight, match["number"]
+                elif match["number"] in releases and not _ANOTHER_NAME.search(before):
+                    yield _RELEASE + weight, match["number"]
 
 
 def _before(clause: str, match: re.Match[str]) -> str:
     return clause[max(0, match.start("number") - 40) : match.start("number")].removesuffix("v")
-
-
-def _names_another(before: str) -> bool:
-    return bool(_OTHER_PRODUCT.search(before) or _ANOTHER_NAME.search(before))
 
 
 def _is_former(clause: str, match: re.Match[str]) -> bool:
@@ -88,7 +84,7 @@ def _is_former(clause: str, match: re.Match[str]) -> bool:
 def _is_ours(clause: str, match: re.Match[str], *, after_name: bool) -> bool:
     """For a number that stands without the framework's name."""
     before, parts = _before(clause, match), [int(part) for part in match["number"].split(".")]
-    if _OTHER_PRODUCT.search(before) or (parts[0] == 3 and parts[1] >= 6) or parts[0] == 0:
+    if (parts[0] == 3 and parts[1] >= 6) or parts[0] == 0:
         return False
     if cue := _VERSION_CUE.search(before):
         qualifier = re.search(r"[A-Za-z]+(?= ?$)", before[: cue.start()])
