@@ -23,7 +23,7 @@ _LINK = re.compile(r"https?://[^\s)]++")
 
 _CUSTOM_OP = any_of(
     r"pylayer|autograd\.function|bprop|ops\.custom|custom (?:\w+ )?(?:op|function|kernel|backward|grad)",
-    r"自定义.{0,8}(?:算子|op|反向|梯度)",
+    r"\b(?:my|our) (?:own )?(?:op|kernel|extension)\b|自定义.{0,8}(?:算子|op|反向|梯度)",
 )
 _AUTOGRAD = any_of(
     _CUSTOM_OP.pattern,
@@ -45,7 +45,8 @@ _NEGATION = any_of(r"\b(?:not|no|never|if|whether|only|is my|are my)\b|n't|不|�
 _TROUBLE = any_of(
     r"error|exception|fail|crash|wrong|incorrect|mismatch|differ(?!enti|ence between)|disagree|reject|no effect",
     r"(?:n't|not|never|cannot) (?:\w+ ){0,2}(?:work|match|run|flow|updat|chang|call|comput|reach|right|correct|agree)",
-    r"(?<![a-z])(?:none|nan|inf|zeros?)(?![a-z_])|\bdies\b|\boff by|too (?:large|small|big)|twice|strange|weird",
+    r"(?<![a-z])(?:none|nan|inf|zeros?)(?![a-z_])|\bdies\b|kill|\bfalse\b",
+    r"\boff by|too (?:large|small|big)|twice|strange|weird",
     r"broken(?! link)|break|raise|throw|segfault|explod|vanish|unexpected|problem\b|(?<!the )bug\b|no grad",
     r"报错|错误|出错|失败|崩|不对|不一致|不一样|对不上|有问题|异常|不行|不正确|算错|写错|挂了|差了|奇怪|断了",
     r"为 ?0|是 ?0|全 ?0|为零|为空|不了|不起来|不通|过不去|无法|没有梯度|不更新|消失|爆炸",
@@ -84,7 +85,7 @@ _SETTLED = any_of(
 _FEATURE_FORM = re.compile(
     r"^[^\w\n]*+(?:(?:the )?feature,? (?:request|description|motivation)|feat(?:ure)?[\]:】]|rfc[\]:】]"
     r"|(?:describe the )?solution you'd like|is your feature request|benefit ?/ ?necessity"
-    r"|(?<=# )(?:motivation|pitch|benefits?|proposal|proposed api) *+$|需求背景|设计方案"
+    r"|(?<=[#🚀] )(?:feature|motivation|pitch|benefits?|proposal|proposed api) *+$|需求背景|设计方案"
     r"|需求描述|新需求|功能(?:请求|建议|需求)|特性(?:请求|需求|建议)|提案)",
     re.IGNORECASE | re.MULTILINE,
 )
