@@ -6,9 +6,11 @@ import pytest
 @pytest.fixture(scope="session")
 def runner():
     # Imported here so that the engine's and the confinement's tests need no more than NumPy and pytest.
+    from opdoctor.worker.supervision.limits import Limits
     from opdoctor.worker.supervision.sandbox import Sandbox
 
-    with Sandbox() as sandbox:
+    # A busy machine must not turn a test's program into `resource-limit`.
+    with Sandbox(Limits(wall_seconds=120)) as sandbox:
         yield sandbox
 
 

@@ -1,12 +1,13 @@
 import pytest
 
 from tests.cases.catalogue import CASES, assert_prints_real_values
+from tests.reports import report_on_case
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_case(check, name):
+def test_case(runner, name):
     case = CASES[name]
-    report = check(case["code"], **case["environment"])
+    report = report_on_case(name, runner)
 
     assert report.verdict == case["expect"]["verdict"], [(each.code, each.message) for each in report.diagnoses]
     for expected in case["expect"]["diagnoses"]:

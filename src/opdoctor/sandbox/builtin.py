@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import importlib
 import random
@@ -16,6 +15,7 @@ from opdoctor.sandbox.dialects.common.custom_op import CustomCall
 from opdoctor.sandbox.dialects.common.dialect import Dialect
 from opdoctor.sandbox.dialects.common.strangers import Strangers
 from opdoctor.sandbox.ending import run_program
+from opdoctor.sandbox.engine import arrays, mirrors
 from opdoctor.sandbox.engine.errors import EngineError
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.validity import first_deferred_failure
@@ -56,9 +56,8 @@ def preload(runtime: str | None) -> None:
     for module in _PRELOADED:
         importlib.import_module(module)
     for framework in store.frameworks():
-        with contextlib.suppress(Exception):
-            for version in [None, *store.versions(framework)]:
-                _dialect(framework).namespace.lacked_attributes(store.resolve(framework, version))
+        for version in [None, *store.versions(framework)]:
+            _dialect(framework).namespace.lacked_attributes(store.resolve(framework, version))
     store.preload()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
@@ -69,6 +68,8 @@ def run(order: dict[str, Any]) -> None:
     # Where an unseeded `default_rng()` gets its entropy.
     vars(np.random.bit_generator)["randbits"] = random.getrandbits
     np.seterr(all="ignore")
+    if order.get("on_host"):
+        arrays.place_on(np)
     CustomCall.shielded = bool(order.get("shield_backward"))
     framework = order.get("framework")
     if framework is not None:
@@ -84,6 +85,9 @@ def run(order: dict[str, Any]) -> None:
         observers += trial_observers(order, _dialect(framework))
     state.listeners, state.precise = observers, bool(order.get("precise"))
     completed = run_program(order["code"], lambda error: isinstance(error, EngineError) or accidents.is_ours(error))
+    if mirrors.any_written():
+        journal.emit("needs-host")
+        return
     if (invalid := first_deferred_failure()) is not None:
         silent_fault("invalid-on-device", line=invalid[0], complaint=invalid[1])
     journal.emit("program-ended", completed=completed)

@@ -8,7 +8,7 @@ from typing import Any
 from opdoctor.sandbox.profiles import store
 from opdoctor.sandbox.profiles.store import Profile
 from opdoctor.worker.contract import Environment, RanOn, Verdict
-from opdoctor.worker.facts import Facts
+from opdoctor.worker.facts import Fact, Facts
 from opdoctor.worker.findings import Finding, verdict_of
 from opdoctor.worker.real.choice import matching_runtime
 from opdoctor.worker.rules.unsupported_in_environment import AbsentName
@@ -16,6 +16,12 @@ from opdoctor.worker.ruling.apply import apply_rules
 from opdoctor.worker.ruling.rule import CheckResult
 from opdoctor.worker.runs import Runner, RunOutcome
 from opdoctor.worker.source import Source
+
+
+class NeedsHost(Fact):
+    """The program relies on memory shared between an array and a tensor, which a device cannot give."""
+
+    kind = "needs-host"
 
 
 @dataclass(frozen=True)
@@ -36,12 +42,16 @@ def observe(code: str, environment: Environment, runner: Runner, **options: Any)
     if environment.framework is not None:
         profile, folder = profile_for(environment.framework, order["version"], runner)
         order["profile"] = folder and str(folder)
-    ran_on = RanOn(runtime="builtin", profile=profile.name if profile else None, device=runner.device)
+    device = "cpu" if options.get("on_host") else runner.device
+    ran_on = RanOn(runtime="builtin", profile=profile.name if profile else None, device=device)
 
     def run(more: dict[str, Any]) -> RunOutcome:
         return runner.run({**order, **more})
 
-    return Facts(run({}), Source(code), environment, profile, ran_on, run)
+    facts = Facts(run({}), Source(code), environment, profile, ran_on, run)
+    if ran_on.device == "gpu" and facts.first(NeedsHost) is not None:
+        return observe(code, environment, runner, **options, on_host=True)
+    return facts
 
 
 def profile_for(framework: str, version: str | None, runner: Runner) -> tuple[Profile, Path | None]:

@@ -14,11 +14,11 @@ _LEAVES_OPEN = {"not-emulated", "resource-limit", "missing-information"}
 _WORST_FIRST = (Verdict.FAULTY, Verdict.ENVIRONMENT, Verdict.INCONCLUSIVE, Verdict.CLEAN)
 
 _SUMMARIES = {
-    Verdict.CLEAN: Message("The code ran and no fault was found.", "代码运行完毕，未发现问题。"),
+    Verdict.CLEAN: Message("No fault was found.", "未发现问题。"),
     Verdict.FAULTY: Message("The code has a defect{where}.", "代码有缺陷{where}。"),
     Verdict.ENVIRONMENT: Message(
-        "No fault was found in the code, but the stated environment cannot run it{where}.",
-        "代码中未发现问题，但所述环境无法运行它{where}。",
+        "No fault was found in the code, but this environment cannot run it{where}.",
+        "代码中未发现问题，但该环境无法运行它{where}。",
     ),
     Verdict.INCONCLUSIVE: Message(
         "We could not tell whether the code is right{where}.", "无法判断代码是否正确{where}。"

@@ -5,12 +5,14 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from opdoctor.sandbox import program
 from opdoctor.sandbox.probes.adapter import Adapter, Values
+from opdoctor.sandbox.probes.structure import keeper
 from opdoctor.sandbox.probes.user_code import Place
 
 # Calls that differ in shapes or settings may take different branches; calls that differ only in values seldom do,
@@ -108,6 +110,11 @@ class Capture:
     overwritten: list[Overwrite] = field(default_factory=list)
     settings: list[Any] = field(init=False)
 
+    @cached_property
+    def structured(self) -> list[int]:
+        """The positions of inputs that are symmetric, normalised or the like."""
+        return [at for at, each in enumerate(self.inputs) if each.needs_gradient and keeper(each.values, True)]
+
     def __post_init__(self) -> None:
         self.settings = [each for each in leaves([self.args, self.kwargs]) if not isinstance(each, Slot)]
 
@@ -155,6 +162,15 @@ class Captures:
         settings = tuple(each if isinstance(each, plain) else type(each) for each in leaves(arguments))
         own = vars(owner).values() if hasattr(owner, "__dict__") and not isinstance(owner, type) else ()
         return name, settings, tuple(tensors), tuple(each for each in own if type(each) in (int, float))
+
+    def refined(self, kind: tuple[object, ...], values: Callable[[int], Values]) -> tuple[object, ...]:
+        """The probes keep a structure that they see, so a call that has lost it is of another kind.
+
+        `values` gives one input of that call.
+        """
+        first = self.kept.get(kind)
+        has_lost = first is not None and any(keeper(values(each), True) is None for each in first.structured)
+        return (*kind, "unstructured") if has_lost else kind
 
     def has_room(self, kind: tuple[object, ...], needs_gradient: bool) -> bool:
         same_op = [each for key, each in self.kept.items() if key[0] == kind[0]]

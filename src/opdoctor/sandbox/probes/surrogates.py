@@ -66,6 +66,8 @@ class Surrogates:
             return None if pattern == "upstream-unused" else "flat"
         if (_passes_through(found) and self._is_clamp(found)) or is_steep_beyond_a_clamp(found):
             return "clamp"
+        if self._lets_one_sign_out(found) and self._is_clamp(found, at_zero_too=True):
+            return "clamp"
         if self._is_clipped(found) or (pattern not in _PLAIN_MISTAKES and self._is_capped(found)):
             return "clipped"
         if found.returned_none:
@@ -167,7 +169,14 @@ class Surrogates:
             for part in (half, ~half)
         )
 
-    def _is_clamp(self, found: Disagreement) -> bool:
+    def _lets_one_sign_out(self, found: Disagreement) -> bool:
+        """Where the forward is flat, the gradient passes or not by its own sign: only to lead back inside."""
+        if found.expected[found.wrong].any() or not _passes_through(found, masked=True):
+            return False
+        opposite = self._pulled_back(found, [None if each is None else -each for each in found.cotangents])
+        return opposite is not None and not opposite[found.wrong].any() and bool(opposite[found.expected != 0].all())
+
+    def _is_clamp(self, found: Disagreement, at_zero_too: bool = False) -> bool:
         """Clamping at 0 alone is a ReLU, and passing its gradient through is the classic forgotten mask."""
         bounds = set()
         for point in [found.point, *self._elsewhere]:
@@ -175,7 +184,7 @@ class Surrogates:
             if out.shape != values.shape:
                 return False
             bounds |= set(np.unique(out[out != values])[:3].tolist())
-        return len(bounds) <= 2 and bounds != {0.0}
+        return len(bounds) <= 2 and (at_zero_too or bounds != {0.0})
 
     def _pulled_back(self, found: Disagreement, cotangents: Cotangents) -> Values | None:
         return self.subject.pullback(found.point, cotangents)[found.position]

@@ -121,6 +121,7 @@ class Watch:
             return None
         described = [(each.shape, each.dtype, each.needs_gradient) for each in call.inputs]
         kind, kept = Captures.kind(op.name, op.owner, [args, kwargs], described), captures.kept
+        kind = captures.refined(kind, lambda position: self.framework.array(tensors[position]))
         if kind not in kept and captures.has_room(kind, any(each.needs_gradient for each in call.inputs)):
             inputs = [
                 Input(each.name, self.framework.array(given).copy(), each.needs_gradient, self.framework.is_leaf(given))

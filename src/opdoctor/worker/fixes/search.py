@@ -29,7 +29,7 @@ _SCREENS_PER_FAULT = 2
 _BRANCHES = 2
 _MOST_STEPS = 8
 # The counts above bound the search. This only stops it for a program whose time goes where the engine cannot count it.
-_BACKSTOP_SECONDS = 30
+_BACKSTOP_SECONDS = 120
 
 
 @dataclass(frozen=True)

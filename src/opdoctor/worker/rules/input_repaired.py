@@ -18,7 +18,8 @@ LEFT_OUT = Message(
     "Calls to `{package}` were skipped, as they only draw.", "已跳过对 `{package}` 的调用，它们只负责显示。"
 )
 ASSUMED = Message(
-    "Nothing calls `{op}`, so we called it as `{call}`.", "代码中没有调用 `{op}`，因此我们以 `{call}` 的方式调用了它。"
+    "The program never calls `{op}`, so we called it as `{call}`.",
+    "程序没有调用到 `{op}`，因此我们以 `{call}` 的方式调用了它。",
 )
 NEAREST = Message(
     "{framework} has not been measured; the run used the nearest profile, `{profile}`.",

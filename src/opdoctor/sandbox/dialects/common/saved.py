@@ -26,6 +26,7 @@ class SavedValues:
         self.freed = False
         self._stamps: list[Stamp] = []
         self._attribute_stamps: list[tuple[str, Stamp]] = []
+        self._attributes: dict[str, Any] = {}
         self._shielded = False
 
     def save(self, values: Sequence[Any]) -> None:
@@ -34,7 +35,8 @@ class SavedValues:
     def seal(self, context: object) -> None:
         """The forward has ended. Writes that it made itself are what it meant to save."""
         self._stamps = [stamp(handle._tensor) for handle in handles_in(self.values)]
-        for name, value in getattr(context, "__dict__", {}).items():
+        self._attributes = getattr(context, "__dict__", {})
+        for name, value in self._attributes.items():
             if not name.startswith("_"):
                 self._attribute_stamps += [(name, stamp(handle._tensor)) for handle in handles_in(value)]
         origins = [origin for _, _, origin in [*self._stamps, *(each for _, each in self._attribute_stamps)]]
@@ -73,7 +75,11 @@ class SavedValues:
                 if any(tensor.storage is saved[0] for tensor in inputs):
                     where = {"attribute": attribute, "saved_line": None if attribute else self.line}
                     check_unchanged(saved, self.call, enforced=False, read_line=call.line, **where)
+                    self._note_own_write(saved[0].writer)
 
+        attributes = [name for name, _ in self._attribute_stamps if isinstance(self._attributes.get(name), Handle)]
+        originals = {name: self._attributes[name] for name in attributes} if shielded else {}
+        self._attributes.update({name: _copy_of(handle) for name, handle in originals.items()})
         try:
             with state.changed(on_call=report_stale_reads if stale else outer_tracer):
                 yield
@@ -83,9 +89,15 @@ class SavedValues:
                 journal.note("backward-write", op=self.call.op, target="incoming", line=fault["line"])
             raise
         finally:
+            self._attributes.update(originals)
             for target, storage, writes in exposed:
                 if storage.writes != writes and storage.writer is not None:
                     journal.note("backward-write", op=self.call.op, target=target, line=storage.writer.line)
+
+    def _note_own_write(self, writer: Call | None) -> None:
+        """An attribute may be a buffer that is meant to be filled, so a write counts only once it is read back."""
+        if writer is not None and writer.scope is not None and writer.scope.source is self.call:
+            journal.note("backward-write", op=self.call.op, target="saved", line=writer.line)
 
 
 def _copy_of(handle: Handle) -> Handle:

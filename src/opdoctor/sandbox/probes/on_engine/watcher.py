@@ -52,6 +52,7 @@ class OpWatcher(Observer):
             return
         described = [(each.tensor.shape, each.tensor.dtype, each.needs_gradient) for each in call.inputs]
         kind = Captures.kind(op.name, op.owner, [args, kwargs], described)
+        kind = self.captures.refined(kind, lambda position: self.adapter.array(tensors[position]))
         if kind not in self.captures.kept and self.captures.has_room(kind, needs_gradient):
             inputs = [
                 Input(each.name, self.adapter.array(each.handle).copy(), each.needs_gradient, each.tensor.is_leaf)

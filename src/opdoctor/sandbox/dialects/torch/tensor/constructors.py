@@ -14,6 +14,7 @@ from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor, set_requi
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import Array, to_device, to_host
 from opdoctor.sandbox.engine.dtypes import DType
+from opdoctor.sandbox.engine.mirrors import mirrored
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -83,7 +84,9 @@ def from_numpy(ndarray: Array) -> Tensor:
     dtypes.check_supported(ndarray.dtype)
     if any(step < 0 and size > 1 for step, size in zip(ndarray.strides, ndarray.shape)):
         raise ValueError("At least one stride in the given numpy array is negative")
-    return Tensor(to_device(ndarray.astype(state.dtype(ndarray.dtype), copy=not ndarray.flags.writeable).view()))
+    return Tensor(
+        to_device(mirrored(ndarray).astype(state.dtype(ndarray.dtype), copy=not ndarray.flags.writeable).view())
+    )
 
 
 @method("new_tensor")

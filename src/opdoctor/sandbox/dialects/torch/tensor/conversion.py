@@ -13,6 +13,7 @@ from opdoctor.sandbox.dialects.torch.tensor.handle import TorchTensor
 from opdoctor.sandbox.engine import ops
 from opdoctor.sandbox.engine.arrays import Array, to_host
 from opdoctor.sandbox.engine.dtypes import DType
+from opdoctor.sandbox.engine.mirrors import mirrored
 from opdoctor.sandbox.engine.state import state
 from opdoctor.sandbox.engine.tensor import Tensor
 
@@ -134,7 +135,7 @@ def numpy(input: Tensor, *, force: bool = False) -> Array:
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     if input.dtype.name == "bfloat16":
         raise TypeError("Got unsupported ScalarType BFloat16")
-    return to_host(input.data).view()
+    return mirrored(to_host(input.data).view())
 
 
 @method("tolist")
