@@ -34,14 +34,21 @@ class Site:
         self._start_backend()
         self._start_api()
 
-    def submit(self, number):
+    def submit(self, number, prelude=""):
         def attempt():
             with suppress(httpx.TransportError):
-                answer = self._client.post("/api/v1/jobs", json={"code": f"print({number})"})
+                answer = self._client.post("/api/v1/jobs", json={"code": f"{prelude}print({number})"})
                 assert answer.status_code in (202, 503), answer.text
                 return answer.json().get("id")
 
-        self.accepted[eventually(attempt)] = number
+        job_id = eventually(attempt)
+        self.accepted[job_id] = number
+        return job_id
+
+    def occupy_a_worker(self, number):
+        """Workers keep up with quick jobs, so every kill could otherwise find them idle."""
+        job_id = self.submit(number, "import time; time.sleep(3); ")
+        eventually(lambda: self.store.get(job_id).status != "queued")
 
     def count(self, name):
         with suppress(Outage):
@@ -81,12 +88,16 @@ def test_every_accepted_job_finishes_once(tmp_path):
             submissions[10].result()
             finished = site.count("kept")
             eventually(lambda finished=finished: site.count("kept") > finished or site.count("open") == 0)
+            if victim == "everything":
+                site.occupy_a_worker(JOBS)
             site.kill(victim)
             for submission in submissions:
                 submission.result()
 
+        # The last victim may still be loading its journal, and until it has, every count is 0.
+        eventually(lambda: site.count("kept"))
         outputs = {number: closed(site.store, job_id).report.stdout for job_id, number in site.accepted.items()}
-        assert outputs == {number: f"{number}\n" for number in range(JOBS)}
+        assert outputs == {number: f"{number}\n" for number in range(JOBS + 1)}
         eventually(lambda: site.store.totals()["open"] == 0)
         totals = site.store.totals()
 
