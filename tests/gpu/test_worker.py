@@ -9,11 +9,8 @@ from tests.reports import report_on_case
 from tests.service import OPDOCTOR, PATIENCE_SECONDS, PATIENT, Process, running_redis, running_service
 from tests.worker.supervision.support import has_card
 
-KNOWN_DIFFERENCES = {
-    "torch/refilled_array": pytest.mark.xfail(
-        strict=True, reason="on a GPU worker `from_numpy` copies, so a fault that needs shared memory is missed"
-    ),
-}
+# These write to an array that a tensor shares, which a GPU worker can imitate only on its CPU.
+NEED_SHARED_MEMORY = {"torch/refilled_array"}
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +32,12 @@ def on_gpu(gpu_only_service):
     return lambda code, **environment: gpu_only_service.check(code, environment=environment)["report"]
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=KNOWN_DIFFERENCES.get(name, ())) for name in CASES])
+@pytest.mark.parametrize("name", CASES)
 def test_gives_the_verdict_and_gradients_of_a_cpu(on_gpu, runner, name):
     case = CASES[name]
     gpu, cpu = on_gpu(case["code"], **case["environment"]), report_on_case(name, runner)
 
-    assert (gpu["ran_on"]["device"], cpu.ran_on.device) == ("gpu", "cpu")
+    assert (gpu["ran_on"]["device"], cpu.ran_on.device) == ("cpu" if name in NEED_SHARED_MEMORY else "gpu", "cpu")
     assert gpu["verdict"] == cpu.verdict
     assert [each["name"] for each in gpu["gradients"]] == [each.name for each in cpu.gradients]
     for theirs, ours in zip(gpu["gradients"], cpu.gradients, strict=True):
