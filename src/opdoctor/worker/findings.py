@@ -43,6 +43,8 @@ class Finding:
     implies: Verdict | None = None
     # It explains the exception that ended the program, which then needs no `runtime-error` of its own.
     accounts_for_error: bool = False
+    # For something that may be meant: what it becomes if the user has said that it is not.
+    if_unwanted: "Finding | None" = None
 
     @property
     def verdict(self) -> Verdict:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from opdoctor.sandbox.probes.capture import Overwrite, Randomness
 from opdoctor.sandbox.probes.subject import Cotangents, OpFailed, Point, Subject
 from opdoctor.sandbox.probes.tolerance import same
 from opdoctor.sandbox.probes.variations import Variations
+
+_FEW_ELEMENTS = 16
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,11 @@ def _changed_by_second_call(subject: Subject, cotangents: Cotangents) -> list[in
     except OpFailed:
         together = _with_second_call(subject, variations.nearby(amount=0.3), cotangents, None)
     changed = _changed(subject, alone, together)
+    if not changed and subject.size < _FEW_ELEMENTS and not subject.traits.iterates:
+        # A few random values can all fall on the same branches as the program's, and leave the same state.
+        mirrored = [-each if tracked else each for each, tracked in zip(subject.point, subject.tracked)]
+        with suppress(OpFailed):
+            changed = _changed(subject, alone, _with_second_call(subject, mirrored, cotangents, None))
     # State that is meant to move with every call, such as a step counter or a running mean, shows when alone too.
     return [] if changed and _changed(subject, alone, subject.pullback(subject.point, cotangents)) else changed
 

@@ -111,6 +111,8 @@ class _Job:
         if framework not in (None, environment.framework):
             environment = Environment(framework=framework)
         found = examined(code, environment, self._request, self._runner, language=self._reading.language, fix=fix)
+        if self._reading.complains_of_gradients:
+            found.findings = [finding.if_unwanted or finding for finding in found.findings]
         self._runs_at_a_limit += any(finding.code == "resource-limit" for finding in found.findings)
         return renumbered(found, code.lines)
 

@@ -66,7 +66,7 @@ _NOT_LEARNING = any_of(
 _ASKS_FOR_A_CHECK = any_of(
     r"(?:please|could|can|would)(?: \w+){0,2} (?:check|review|look|verify|confirm)|is (?:\w+ ){1,3}(?:right|correct)",
     r"对不对|对吗|正确吗|是否正确|(?:帮|麻烦|请).{0,4}(?:看|检查|确认|核对)|(?:检查|确认|核对|验证)一?下",
-    r"有没有(?:问题|隐患|错|坑)|有问题吗|anything wrong|sanity.check|second pair of eyes",
+    r"有没有(?:问题|隐患|错|坑)|有问题吗|anything wrong|sanity.check|second (?:pair of eyes|opinion)",
 )
 _SURPRISE = any_of(
     r"\bwhy\b|expect|\bshould\b|suppos|instead of|surpris|suspect|doubt|\bodd\b|\boff\b|normal\b|by hand|missing",
@@ -103,7 +103,10 @@ _WISH = any_of(
     r"(?:希望|建议|能否|可否|能不能|可不可以|是否考虑).{0,16}(?:支持|增加|新增|添加|加一个|加个|加上|提供)",
     r"什么时候.{0,6}支持|就好了[：:]|(?:要是|如果)能",
 )
-_FOR_HELP = any_of(r"some(?:one|body)|any(?:one|body)|help(?!ful)|hint|\bfix|有人|大佬|帮|指[出点教]|思路|解答|告诉")
+_FOR_HELP = any_of(
+    r"some(?:one|body)|any(?:one|body)|help(?!ful)|hint|\bfix",
+    r"opinion|review|advice|explanation|有人|大佬|帮|指[出点教]|思路|解答|告诉",
+)
 _PURPOSE = any_of(r"\bto (?:save|reduce|cut|speed|make)\b|\bfor speed|为了|想省|以节省")
 _CONTRAST = any_of(r"\b(?:but|yet)\b.{0,60}(?:\bnot|n't|never|nothing)|(?:但|可是|却).{0,12}[没不]")
 _PERFORMANCE = any_of(

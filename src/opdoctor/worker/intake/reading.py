@@ -20,6 +20,7 @@ from opdoctor.worker.intake import (
 )
 from opdoctor.worker.intake.cleaning import cleaned
 from opdoctor.worker.intake.code import Code
+from opdoctor.worker.intake.cues import Cues
 from opdoctor.worker.intake.lines import Line, indices_of_ends, joined, numbered, split
 from opdoctor.worker.intake.markdown import Block
 from opdoctor.worker.intake.parsing import is_too_costly
@@ -41,6 +42,7 @@ class Reading:
     environment: Environment = field(default_factory=Environment)
     language: Language = "en"
     relevance: Relevance = Relevance.OURS
+    complains_of_gradients: bool = False
     selection: Selection = field(default_factory=Selection)
     incident: Incident | None = None
     examples: list[Example] = field(default_factory=list)
@@ -167,6 +169,7 @@ def _read_text(reading: Reading, request: JobRequest, extra_log: list[Line]) -> 
     if not (reading.is_doc_page or reading.directives):
         examples = [example.code for example in reading.examples]
         reading.relevance = relevance_of(segments.prose, log, reading.selection, examples, reading.incident)
+        reading.complains_of_gradients = Cues(segments.prose).complains_of_gradients
 
 
 def _read_segments(reading: Reading, request: JobRequest, segments: Segments, log: list[Line]) -> None:

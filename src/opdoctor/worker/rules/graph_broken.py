@@ -243,18 +243,23 @@ def check(facts: Facts) -> Iterator[Finding]:
         hidden = len(cut.subjects) - len(shown)
         subjects = listed([*shown, OTHERS(count=hidden)] if hidden else shown)
         message = LOSES[cut.loses](subjects=subjects) + CUTS[cut.cut](op=cut.op)
-        yield Finding(
+        is_outside_grad = (cut.cut, facts.environment.framework) == ("unrecorded", "mindspore")
+        error = Finding(
             CODE,
-            Severity.ERROR if cut.certain else Severity.WARNING,
-            message if cut.certain else message + (LIKELY_MEANT if cut.likely_meant else MAYBE_MEANT),
+            Severity.ERROR,
+            message,
             line=cut.line,
-            advice=MOVE_INSIDE
-            if (cut.cut, facts.environment.framework) == ("unrecorded", "mindspore")
-            else REMEDIES[cut.cut],
+            advice=MOVE_INSIDE if is_outside_grad else REMEDIES[cut.cut],
             related=[(cut.expected_line, EXPECTED_HERE)] if cut.expected_line and cut.expected_line != cut.line else [],
             evidence={"cut": cut.cut, "op": cut.op, "tensors": [*cut.subjects]},
-            implies=None if cut.certain or cut.likely_meant else Verdict.INCONCLUSIVE,
         )
+        if cut.certain:
+            yield error
+        elif cut.likely_meant:
+            yield replace(error, severity=Severity.WARNING, message=message + LIKELY_MEANT)
+        else:
+            unclear = replace(error, severity=Severity.WARNING, implies=Verdict.INCONCLUSIVE)
+            yield replace(unclear, message=message + MAYBE_MEANT, if_unwanted=error)
     for fault in facts.faults:
         if fault.cause == "no-path" and not any(cut.certain for cut in cuts):
             cause = NO_PATH.get(str(fault.details.get("what")), NO_PATH["output"])
