@@ -117,7 +117,8 @@ class Bench:
     def engine(self) -> Iterator[str]:
         for name, runtime in (("small_ops", TORCH), ("lenet_step", PADDLE), ("spline_warp", PADDLE)):
             ours = min(float(self._report(program(name))["stdout"]) for _ in range(3))
-            yield slower(f"{name}, against {runtime}", ours, float(self._real(runtime, program(name))))
+            peer = min(float(self._real(runtime, program(name))) for _ in range(3))
+            yield slower(f"{name}, against {runtime}", ours, peer)
 
     def cold(self) -> Iterator[str]:
         def check(case: dict[str, Any]) -> float:

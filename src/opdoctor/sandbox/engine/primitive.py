@@ -112,8 +112,6 @@ def explained(name: str, error: Exception, inputs: Sequence[Any]) -> EngineError
 
 
 class PrimitiveNode(Node):
-    output: Array = None
-    output_storage: Storage | None = None
     shapes: Sequence[tuple[int, ...]] = ()
 
     def __init__(self, primitive: Primitive, inputs: Sequence[Any], settings: dict[str, Any], out: Tensor) -> None:
@@ -124,6 +122,10 @@ class PrimitiveNode(Node):
         self.dtype = out.data.dtype
         self.primitive = primitive
         self.settings = settings
+        self.output: Array = None
+        self.output_storage: Storage | None = None
+        # Reading an attribute that only the class has is several times slower, and the walk reads each of these.
+        self.hooks, self.retains_grad, self.freed_by, self.kept_tensors = (), False, None, False
         parents: list[Node | None] = []
         values: list[Any] = []
         for operand in inputs:

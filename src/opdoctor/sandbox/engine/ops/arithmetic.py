@@ -30,19 +30,21 @@ def promoting(operation: Primitive) -> Binary:
     forward = operation.forward
 
     def apply(a: Operand, b: Operand) -> Tensor:
-        if type(a) is Tensor:
-            left, right = a.data, b.data if type(b) is Tensor else b
-            dtype = left.dtype
+        left: Any = a.data if type(a) is Tensor else a
+        right: Any = b.data if type(b) is Tensor else b
+        array, other = (left, right) if type(a) is Tensor else (right, left)
+        if type(array) is ndarray and array.ndim:
+            dtype, kind = array.dtype, type(other)
             alike = (
-                type(right) is float
-                or type(right) is int
-                or (type(right) is ndarray and right.shape == left.shape and right.dtype is dtype)
+                kind is float
+                or kind is int
+                or (kind is ndarray and other.dtype is dtype and other.shape == array.shape)
             )
-            if alike and (dtype is FLOAT32 or dtype is FLOAT64) and type(left) is ndarray and left.ndim:
+            if alike and (dtype is FLOAT32 or dtype is FLOAT64):
                 if state.grad_enabled or state.on_primitive is not None:
                     return operation(a, b)
                 # Most of a backward pass is this case, where there is nothing to promote, record or go wrong.
-                state.work += WORK_PER_PRIMITIVE + 2 * left.size
+                state.work += WORK_PER_PRIMITIVE + 2 * array.size
                 return Tensor(forward(np, left, right))
         return operation(*promoted(a, b))
 
@@ -51,7 +53,7 @@ def promoting(operation: Primitive) -> Binary:
 
 def on_floats(operation: Primitive) -> Unary:
     """Integers and bools go in as the default float."""
-    return lambda x: operation(floated(x))
+    return lambda x: operation(x if x.data.dtype is FLOAT32 else floated(x))
 
 
 def promoting_to_floats(operation: Primitive) -> Binary:
