@@ -10,6 +10,7 @@ import numpy as np
 from opdoctor.sandbox.probes.adapter import Values
 from opdoctor.sandbox.probes.agreement import Disagreement, compare
 from opdoctor.sandbox.probes.budget import OutOfBudget
+from opdoctor.sandbox.probes.structure import is_square
 from opdoctor.sandbox.probes.subject import OpFailed, Subject, replaced
 from opdoctor.sandbox.probes.tolerance import same
 
@@ -100,17 +101,13 @@ def _swapped_axes(values: Values) -> Values:
     return np.ascontiguousarray(np.swapaxes(values, -1, -2))
 
 
-def _is_square(values: Values | None) -> bool:
-    return values is not None and values.ndim >= 2 and values.shape[-1] == values.shape[-2] > 1
-
-
 def _transposed(subject: Subject, found: Disagreement) -> Pattern:
     if not _is_widespread(found):
         return None
-    if _is_square(found.actual) and same(_swapped_axes(found.actual), found.expected):
+    if is_square(found.actual) and same(_swapped_axes(found.actual), found.expected):
         return {"name": "transposed"}
     for other, values in enumerate(found.point):
-        if _is_square(values) and other != found.position:
+        if is_square(values) and other != found.position:
             turned = subject.pullback(replaced(found.point, other, _swapped_axes(values)), found.cotangents)
             if same(turned[found.position], found.expected):
                 return {"name": "operand-transposed", "other": subject.name_of(other)}

@@ -12,7 +12,7 @@ from opdoctor.sandbox.probes.adapter import Values
 _CLOSE = 1e-4
 
 
-def _is_square(values: Values) -> bool:
+def is_square(values: Values) -> bool:
     return values.ndim >= 2 and values.shape[-1] == values.shape[-2] > 1
 
 
@@ -21,7 +21,7 @@ def symmetrised(values: Values) -> Values:
 
 
 def is_symmetric(values: Values) -> bool:
-    if not _is_square(values) or not np.allclose(
+    if not is_square(values) or not np.allclose(
         values[..., 0, :], values[..., 0], 0, _CLOSE * np.abs(values[..., 0]).max()
     ):
         return False
@@ -41,7 +41,7 @@ def keeper(original: Values, is_factorised: bool) -> Callable[[Values], Values] 
     """A function that gives a nearby array the structure of `original`; None if that has none."""
     if original.size < 2 or not np.isfinite(original).all() or not original.any():
         return None
-    is_matrix = _is_square(original) and (is_factorised or not _is_a_placeholder(original))
+    is_matrix = is_square(original) and (is_factorised or not _is_a_placeholder(original))
     if is_matrix and is_symmetric(original):
         # A congruence keeps a positive definite matrix so.
         def congruent(values: Values) -> Values:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-import numpy as np
-
-from opdoctor.sandbox.engine.arrays import Array, ArrayModule, module_of
+from opdoctor.sandbox.engine.arrays import Array, ArrayModule, is_on_host, module_of
 from opdoctor.sandbox.engine.dtypes import BOOL, INT64, DType
 from opdoctor.sandbox.engine.errors import DTypeError, OutOfRange, ShapeError
 from opdoctor.sandbox.engine.ops.arithmetic import equal, not_equal, where
@@ -32,7 +30,7 @@ def checked_indices(indices: Tensor, size: int, *, negative: bool = True) -> Ten
     """`indices` as int64. With `negative`, they may count from the end."""
     if indices.dtype.kind not in "iu":
         raise DTypeError(f"indices must be integers, not {indices.dtype}")
-    if not isinstance(indices.data, np.ndarray):
+    if not is_on_host(indices.data):
         require_within(indices.data, -size if negative else 0, size - 1, f"an index is out of bounds for size {size}")
     elif indices.size:
         for index in (int(indices.data.min()), int(indices.data.max())):

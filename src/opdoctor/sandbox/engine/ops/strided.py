@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from opdoctor.sandbox.engine.arrays import Array, ArrayModule, module_of
+from opdoctor.sandbox.engine.arrays import Array, ArrayModule, is_on_host, module_of
 from opdoctor.sandbox.engine.errors import OutOfRange, ShapeError
 from opdoctor.sandbox.engine.ops.indexing import scatter_into_zeros
 from opdoctor.sandbox.engine.ops.shapes import axis_of, move_axis, permute, reshape, viewed
@@ -69,7 +67,7 @@ def sliding_windows(x: Tensor, axis: int, size: int, step: int = 1) -> Tensor:
 
 
 def _address(array: Array) -> int:
-    return int(array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr)
+    return int(array.ctypes.data if is_on_host(array) else array.data.ptr)
 
 
 def storage_offset(x: Tensor) -> int:
